@@ -3,7 +3,7 @@
     python simulations/accuracy.py DATA [CASE ...] [--seeds 3] [--pooled] [--flags="--without bins"]
 
 DATA has a folder for each table, with train.csv[.gz] and test.csv[.gz]; heart has train/ and
-test/, with a file for each hospital. docs/benchmarks.md says where the tables come from.
+test/, with a file for each hospital. docs/accuracy.md says where the tables come from.
 """
 
 import argparse
