@@ -20,10 +20,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
+import fednas.export.model  # noqa: F401 - imports are not timed
+from fednas.cli import predict
 from fednas.data import load_simulation
 from fednas.data.sources import read_table
-from fednas.data.writing import to_csv
-from fednas.export.model import Model
 from fednas.study import Study
 
 
@@ -36,7 +36,7 @@ JOBS = {
     "pandas": lambda file, run: pd.read_csv(file),
     "read": lambda file, run: read(file),
     "load": lambda file, run: load_simulation([file], Study(target="y")),
-    "predict": lambda file, run: to_csv(Model.load(run).predict_as_spelled(file)),
+    "predict": lambda file, run: predict(Path(run), Path(file), Path(run, "p.csv")),
 }
 
 

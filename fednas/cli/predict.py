@@ -1,6 +1,9 @@
 """`fednas predict`: a model's answers for new rows."""
 
+import shutil
 import sys
+import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -35,15 +38,21 @@ def predict(
     if out and out.resolve() in (path.resolve() for path in kept):
         raise UsageError(f"--out {out} would overwrite the data or the run. Choose another file.")
     reading = study.model_dump(include=set(ReadingOptions.model_fields), exclude_unset=True)
-    content = to_csv(model.predict_as_spelled(data, **reading))
-    if out is None:
-        sys.stdout.buffer.write(content)
-        return
+    frames = model.stream(data, **reading)
+    parts = (to_csv(frame, header=not at) for at, frame in enumerate(frames))
     try:
-        if out.exists() and not out.is_file():  # a pipe or a device must not be replaced
-            out.write_bytes(content)
-        else:
+        if out and (out.is_file() or not out.exists()):
             out.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(out.resolve(), content)
+            write_whole(out.resolve(), parts)
+            return
+        # A pipe or a device cannot be replaced, and still gets every row or none.
+        with tempfile.TemporaryFile() as spool:
+            spool.writelines(parts)
+            spool.seek(0)
+            with out.open("wb") if out else nullcontext(sys.stdout.buffer) as sink:
+                shutil.copyfileobj(spool, sink)
+    except BrokenPipeError:
+        raise  # the reader has seen enough, which typer takes quietly
     except OSError as error:
-        raise UsageError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from None
+        where = out or "the predictions"
+        raise UsageError(f"Cannot write {where}: {error.strerror}. Choose another --out.") from None

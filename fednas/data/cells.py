@@ -30,6 +30,7 @@ class Conventions:
     date_order: str | None
     missing: frozenset[str]
     not_missing: frozenset[str]
+    habit: str | None  # the only convention that counts, as earlier rows were read by it
 
 
 def _no_rows() -> Indices:
@@ -85,7 +86,8 @@ class Cells:
             return self.wordy
         readings = date_readings(self.distinct[1])
         read = {order: np.isfinite(values).sum() for order, values in readings.items()}
-        if self.conventions.date_order != "ymd" and read["ymd"] <= max(read["dmy"], read["mdy"]):
+        is_told = "ymd" in (self.conventions.date_order, self.conventions.habit)
+        if not is_told and read["ymd"] <= max(read["dmy"], read["mdy"]):
             del readings["ymd"]  # too rare with short years to make 31/01/24 ambiguous
         return self._choose(readings, self.conventions.date_order)
 
@@ -100,10 +102,11 @@ class Cells:
     def _parse_numbers(self) -> Parsed:
         if pa.types.is_floating(self.array.type) or pa.types.is_integer(self.array.type):
             return Parsed(floats(self.array))
-        mark = self.conventions.decimal
+        mark = self.conventions.habit or self.conventions.decimal
         point_mark = mark or ("point" if self.conventions.lone_point_is_decimal else None)
         if self.is_text and (values := plain_numbers(self.array, point_mark)) is not None:
-            return Parsed(values)
+            has_mark = pc.any(pc.match_substring(self.array, "," if mark == "comma" else "."))
+            return Parsed(values, convention=point_mark if has_mark.as_py() else None)
         if self.wordy:
             return self.wordy
         texts = self.distinct[1]
@@ -112,6 +115,8 @@ class Cells:
 
     def _choose(self, readings: dict[str, Floats], preferred: str | None) -> Parsed:
         """Take the convention that reads the most cells, and the preferred one in a tie."""
+        if (habit := self.conventions.habit) in readings:
+            readings = {habit: readings[habit]}
         codes, texts = self.distinct
         weights = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
         read = {name: weights[~np.isnan(values)].sum() for name, values in readings.items()}

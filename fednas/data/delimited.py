@@ -1,10 +1,8 @@
 """CSV and its kin. Every line ends up as a row, as a finding, or is empty."""
 
-import csv
 import re
-from collections import Counter
 from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,14 +11,13 @@ import pyarrow.csv
 from charset_normalizer import from_bytes
 
 from fednas.data.grids import (
-    HEAD_ROWS,
     blank_rows,
-    locate,
-    named_header,
+    name_by_position,
     settle_columns,
     used_width,
     without_filler,
 )
+from fednas.data.layout import LINE, Layout, records
 from fednas.data.limits import check_shape
 from fednas.data.partitions import Indices
 from fednas.data.table import Table
@@ -28,52 +25,57 @@ from fednas.errors import UsageError
 from fednas.study.data_options import TableOptions
 from fednas.study.schema import Schema, fold
 
-# Commas come last, as they may be decimal marks in a file with any of the others.
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _LINE_END = r"\r\n?|\n"
-_DECIMAL = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))(e[+-]?\d+)?")  # not 1.234, maybe thousands
-_HEAD_BYTES = 8 << 20
-_BLOCK_BYTES = 2 << 20  # Arrow is quickest on blocks that fit a cache, but a row must fit a block
 # Arrow blanks these as it reads, which keeps their columns on the quick way to numbers.
 _USUAL_MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "?")
 
 
 def read_delimited(raw: bytes, label: str, schema: Schema) -> Table:
-    raw, encoding = _as_utf8(raw, label)
-    top = [line[0] for line in islice(_LINE.finditer(raw, 0, _HEAD_BYTES), HEAD_ROWS)]
-    separator = _separator(top, schema)
-    head, ends = _records(top, separator)
-    header, start = locate(head, schema)
-    skipped = ends[start - 1] if start else 0
-    body = memoryview(raw)[sum(map(len, top[:skipped])) :]
-    if re.search(re.escape(separator).encode() + rb' "[^"]+"', b"".join(top)):
-        # Arrow takes a quotation mark as one only straight after the separator.
-        body = memoryview(bytes(body).replace(f'{separator} "'.encode(), f'{separator}"'.encode()))
+    text, encoding = as_utf8(raw, label)
+    return read_rows(text, Layout.of(text, schema, encoding), label, schema)
 
-    names, needed = _names(header, head[start:])
-    check_shape(label, raw.count(b"\n") or raw.count(b"\r"), len(names))
-    heading = "no header" if header is None else f"header on line {skipped}"
-    form = f"{encoding}, {_SEPARATORS[separator]}, {heading}"
-    table = Table(label, schema, names, [], np.arange(0), form, "line", separator)
+
+def read_rows(text: bytes, layout: Layout, label: str, schema: Schema) -> Table:
+    separator, names, skipped = layout.separator, layout.names, layout.skipped
+    body = memoryview(text)[layout.start :]
+    if layout.spaced_quotes:  # Arrow takes a quotation mark as one only straight after a separator
+        body = memoryview(bytes(body).replace(f'{separator} "'.encode(), f'{separator}"'.encode()))
+    check_shape(label, count_lines(text), len(names))
+    table = Table(label, schema, names, [], np.arange(0), str(layout), "line", separator)
     if len(body):
-        block = max(_BLOCK_BYTES, min(1000 * max(map(len, top)), 8 * _HEAD_BYTES))
-        quoted = b'"' in raw
-        misfits = _parse(table, body, skipped, block, _decimals(table, head[start:]), quoted=quoted)
-        _mend(table, _number_lines(table, misfits, skipped, quoted=quoted), needed)
+        quoted = b'"' in text
+        misfits = _parse(table, body, layout, quoted=quoted)
+        _mend(table, _number_lines(table, misfits, skipped, quoted=quoted), layout.needed)
     else:
         table.columns = [pa.chunked_array([], pa.string())] * len(names)
-    settle_columns(table, headless=header is None)
-    return without_filler(table, _empty_rows(table, raw))
+    if layout.width:
+        _keep_width(table, layout.width)
+    else:
+        settle_columns(table, headless=layout.headless)
+    return without_filler(table, _empty_rows(table, body, skipped))
 
 
-def _empty_rows(table: Table, raw: bytes) -> Indices:
+def count_lines(text: bytes) -> int:
+    ends = text.count(b"\n")
+    return ends + text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else ends
+
+
+def _keep_width(table: Table, width: int) -> None:
+    """Without a header, the number of columns says which is which, so it must not change."""
+    if len(table.columns) > width:
+        rest = replace(table, names=table.names[width:], columns=table.columns[width:])
+        table.broken += np.delete(table.lines, blank_rows(rest)).tolist()
+    table.columns = table.columns[:width]
+    name_by_position(table, "column_", 1)
+
+
+def _empty_rows(table: Table, body: memoryview, skipped: int) -> Indices:
     """The rows that are only space in the file, unlike a row whose values are all missing."""
     rows = blank_rows(table)
     if not len(rows):
         return rows
-    lines, filler = raw.splitlines(), f' \t"{table.separator}'.encode()
-    texts = [lines[number - 1] for number in table.lines[rows]]
+    lines, filler = bytes(body).splitlines(), f' \t"{table.separator}'.encode()
+    texts = [lines[number - 1] for number in table.lines[rows] - skipped]
     is_empty = np.array([not text.strip(filler) for text in texts])
     if {fold(name) for name in table.names} <= {fold(one.name) for one in table.schema.columns}:
         # With nothing but a model's inputs, ",," is a row to predict for, unless many end the file.
@@ -84,64 +86,12 @@ def _empty_rows(table: Table, raw: bytes) -> Indices:
     return rows[is_empty]
 
 
-def _as_utf8(raw: bytes, label: str) -> tuple[bytes, str]:
+def as_utf8(raw: bytes, label: str) -> tuple[bytes, str]:
     text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if text is None:
         raise UsageError(f"{label} is not text, a workbook or Parquet. Save it as CSV in UTF-8.")
     is_utf8 = text.encoding == "utf_8" and not text.bom
     return raw if is_utf8 else str(text).encode(), text.encoding.replace("_", "-").upper()
-
-
-def _names(header: list[str] | None, rows: list[list[str]]) -> tuple[list[str], int]:
-    """A name or a blank for each cell of a usual row, and the fewest cells that a row may have."""
-    [(usual, _)] = Counter(map(len, filter(any, rows))).most_common(1) or [(1, 0)]
-    if header is None:
-        return [""] * usual, usual
-    if any(used_width(row) > len(header) for row in rows):
-        usual = len(header)  # such rows are broken, however many they are
-    needed = used_width(header)
-    return (header + [""] * usual)[: max(usual, needed)], needed
-
-
-def _records(lines: list[bytes], separator: str) -> tuple[list[list[str]], list[int]]:
-    """The lines' rows, and the line on which each ends."""
-    texts = (line.decode(errors="replace") for line in lines)  # the last may be cut anywhere
-    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True)
-    rows, ends = [], []
-    with suppress(csv.Error):  # a huge field, as a wrong separator makes of a wide table
-        for row in reader:
-            rows.append(row)
-            ends.append(reader.line_num)
-    return rows, ends
-
-
-def _separator(top: list[bytes], schema: Schema) -> str:
-    """The one that brings out the wanted names, or else the first that makes even rows."""
-    present = [one for one in _SEPARATORS if any(one.encode() in line for line in top)]
-    if len(present) == 1 and present[0].encode() in top[0]:
-        return present[0]
-    heads = {one: _records(top, one)[0] for one in ["\t", *present]}
-    named = {one: named_header(head, schema)[:2] for one, head in heads.items()}
-    if any(found for found, _ in named.values()):
-        return max(named, key=named.__getitem__)
-    for one in present:
-        widths = Counter(len(row) for row in heads[one] if row)
-        if any(width > 1 and count * 2 > widths.total() for width, count in widths.items()):
-            return one
-    return ","
-
-
-def _decimals(table: Table, rows: list[list[str]]) -> set[int]:
-    """The columns that start as plain decimals, and whose spelling nothing depends on."""
-    schema = table.schema
-    labels = (column.name for column in schema.columns if column.kind == "category")
-    spelled = {"", *map(fold, (schema.target or "", *schema.categorical, *labels))}
-    full = [row for row in rows[:20] if len(row) == len(table.names)]
-    return {
-        at
-        for at, cells in enumerate(zip(*full, strict=True))
-        if any(map(_DECIMAL.fullmatch, cells)) and fold(table.names[at]) not in spelled
-    }
 
 
 def _wanted(table: Table) -> list[int]:
@@ -154,13 +104,12 @@ def _wanted(table: Table) -> list[int]:
     return [at for at, name in enumerate(table.names) if fold(name) in own]
 
 
-def _parse(
-    table: Table, body: memoryview, skipped: int, block: int, decimals: set[int], *, quoted: bool
-) -> dict[int, str]:
+def _parse(table: Table, body: memoryview, layout: Layout, *, quoted: bool) -> dict[int, str]:
     """Fill the table with the rows of its width. Returns the others' text by their index."""
     keys = [str(position) for position in range(len(table.names))]
     kept = {fold(value.rpartition("=")[2]) for value in table.schema.not_missing}
     misfits: dict[int, str] = {}
+    block = layout.block
 
     def set_aside(row: pyarrow.csv.InvalidRow) -> str:
         misfits[row.number - 1] = row.text
@@ -168,7 +117,7 @@ def _parse(
 
     # The first try is quick, and fails on anything irregular. The second takes all cells as text,
     # and runs without threads, as only then does Arrow number the rows that it sets aside.
-    for handler, typed in (None, decimals), (set_aside, set()):
+    for handler, typed in (None, layout.decimals), (set_aside, set()):
         types = {key: pa.float64() if int(key) in typed else pa.string() for key in keys}
         with suppress(pa.ArrowInvalid):
             content = pyarrow.csv.read_csv(
@@ -197,7 +146,7 @@ def _parse(
             table.columns = [read.get(key, unread) for key in keys]
             table.shows_points = bool(typed)
             return misfits
-    for line, text in enumerate(_LINE.finditer(body), skipped + 1):
+    for line, text in enumerate(LINE.finditer(body), layout.skipped + 1):
         if text[0].count(b'"') % 2:
             raise _unclosed(table, line)
     raise UsageError(f"{table.label} has a row past the limit of {block >> 20} MiB. Shorten it.")
@@ -252,7 +201,7 @@ def _mend(table: Table, misfits: dict[int, str], needed: int) -> None:
     """Take in the rows that differ only in empty cells at the end, and account for the rest."""
     width, mended, remarks = len(table.names), {}, []
     for line, text in misfits.items():
-        [row] = _records([text.encode()], str(table.separator))[0] or [[text]]
+        [row] = records([text.encode()], str(table.separator))[0] or [[text]]
         used = used_width(row)
         if used and used <= width and len(row) >= needed:
             mended[line] = (row + [""] * width)[:width]

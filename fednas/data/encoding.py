@@ -1,5 +1,6 @@
 """A table's cells as the numbers that a schema makes of them, in training and in `predict`."""
 
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -95,19 +96,25 @@ def report_broken(table: Table, *, fatal: bool) -> None:
     )
 
 
+def count_unseen(columns: Sequence[Column], inputs: Sequence[Floats]) -> Counter[Column]:
+    """For each column that has any, the cells whose category the schema lacks."""
+    pairs = zip(columns, inputs, strict=True)
+    return +Counter({one: int((codes == UNSEEN).sum()) for one, codes in pairs if one.categories})
+
+
+def unseen_note(column: Column, count: int, labels: Sequence[str] = ()) -> str:
+    return (
+        f"column {column.name!r} has an unseen category in {counted(count, 'row')}"
+        f"{f': {listed(labels)}' if labels else ''}. The model takes no hint from it."
+    )
+
+
 def report_unseen(
-    table: Table, columns: Sequence[Column], inputs: Sequence[Floats], *, show: bool
+    table: Table, columns: Sequence[Column], inputs: Sequence[Floats], *, show: bool = True
 ) -> None:
-    """Count the cells whose category the schema lacks, and show them if they stay at the site."""
-    for column, encoded in zip(columns, inputs, strict=True):
-        if column.kind == "category" and (count := (encoded == UNSEEN).sum()):
-            values = (
-                f": {listed(unseen_labels(table, column.name, column.categories))}" if show else ""
-            )
-            table.note(
-                f"column {column.name!r} has an unseen category in {counted(count, 'row')}"
-                f"{values}. The model takes no hint from it."
-            )
+    """Note the unseen categories by name, for a site's own eyes."""
+    for column, count in count_unseen(columns, inputs).items():
+        table.note(unseen_note(column, count, unseen_labels(table, column.name, column.categories)))
 
 
 def unseen_labels(table: Table, name: str, known: Sequence[str]) -> list[str]:
@@ -120,14 +127,19 @@ def measure(table: Table, name: str, kind: Kind, rows: Indices) -> Floats:
     cells = table.cells(name)
     parsed = cells.numbers if kind == "number" else cells.dates
     if len(parsed.unread) and len(unread := table.lines[np.intersect1d(parsed.unread, rows)]):
+        flag = "--decimal" if kind == "number" else "--date-order"
+        habit = cells.conventions.habit
         table.refuse(
             f"column {name!r} should hold {kind}s, all written in one way, but has other text on "
             f"{table.at(unread)}. Correct or delete it, declare it with --missing VALUE, or train "
-            "with the column in --categorical or --ignore.",
+            "with the column in --categorical or --ignore."
+            + (f" The rows above were read as with {flag} {habit}." if habit else ""),
             lines=tuple(map(int, unread)),
         )
     elif parsed.ambiguous:
         table.refuse(f"column {name!r} is ambiguous: its {kind}s {_AMBIGUITIES[kind]}")
+    if parsed.convention:
+        table.habits.setdefault(table.require(name, "the study"), parsed.convention)
     infinite = np.isinf(parsed.values)
     if not infinite.any():
         return parsed.values

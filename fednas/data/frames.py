@@ -1,6 +1,7 @@
 """Tables whose cells come typed: DataFrames, arrays and Parquet files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from fednas.data.limits import check_bytes, check_shape
 from fednas.data.table import Table
 from fednas.errors import UsageError
 from fednas.study.schema import Schema, tidy
+
+_LEAST_BATCH = 1024  # rows, as each column of a piece has a fixed cost
 
 
 def read_frame(source: Any, label: str, schema: Schema) -> Table:
@@ -35,16 +38,37 @@ def read_frame(source: Any, label: str, schema: Schema) -> Table:
 
 
 def read_parquet(raw: bytes, label: str, schema: Schema) -> Table:
-    import pyarrow.parquet  # a fifth of a second that a CSV file need not wait for
-
-    try:
-        file = pyarrow.parquet.ParquetFile(pa.py_buffer(raw))
+    with _parquet(pa.py_buffer(raw), label) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_shape(label, file.metadata.num_rows, file.metadata.num_columns)
         check_bytes(label, sum(group.total_byte_size for group in groups), len(raw))
-        content = file.read()
+        return _from_arrow(file.read(), label, schema)
+
+
+def read_parquet_pieces(path: str, schema: Schema, cells: int) -> Iterator[Table]:
+    """Tables of about so many cells each."""
+    with _parquet(path, path) as file:
+        width, done = file.metadata.num_columns, 0
+        check_shape(path, 1, width)
+        for batch in file.iter_batches(max(_LEAST_BATCH, cells // max(width, 1))):
+            table = _from_arrow(pa.table(batch), path, schema)
+            table.lines += done
+            done += len(table)
+            yield table
+
+
+@contextmanager
+def _parquet(source: str | pa.Buffer, label: str) -> Iterator[Any]:
+    import pyarrow.parquet  # a fifth of a second that a CSV file need not wait for
+
+    try:
+        with pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 16) as file:
+            yield file
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{label} is a damaged Parquet file: {error} Export it again.") from None
+
+
+def _from_arrow(content: pa.Table, label: str, schema: Schema) -> Table:
     names = [name for name in content.column_names if not name.startswith("__index_level_")]
     return _table(label, schema, names, [as_column(content[name]) for name in names], "Parquet")
 

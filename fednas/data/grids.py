@@ -86,7 +86,8 @@ def settle_columns(table: Table, *, headless: bool) -> None:
         table.columns = table.columns[: max(end + 1, least)]
         name_by_position(table, "column_", 1)
     else:
-        kept = [at for at, blank in enumerate(empty) if not blank]
+        wanted = {column.name for column in table.schema.columns}
+        kept = [at for at, blank in enumerate(empty) if not blank or f"Unnamed: {at}" in wanted]
         table.names = [table.names[at] or f"Unnamed: {at}" for at in kept]
         table.columns = [table.columns[at] for at in kept]
 

@@ -1,9 +1,12 @@
 """The one way in for every table. A file's content, not its name, says what it is."""
 
+import codecs
 import gzip
 import io
 import os
 import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,9 +15,10 @@ from numpy.typing import NDArray
 
 from fednas.data.datasets import as_arrays, is_dataset
 from fednas.data.delimited import read_delimited
-from fednas.data.frames import read_frame, read_parquet
+from fednas.data.frames import read_frame, read_parquet, read_parquet_pieces
 from fednas.data.images.sources import read_images
 from fednas.data.limits import check_bytes
+from fednas.data.pieces import read_pieces
 from fednas.data.table import Table
 from fednas.data.workbooks import read_workbook
 from fednas.errors import UsageError
@@ -22,6 +26,9 @@ from fednas.study.schema import Schema
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | NDArray[Any] | tuple[Any, Any]
 
+PIECE_BYTES = 16 << 20
+
+_UTF_16 = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE  # its line ends are not single bytes
 _READERS = {b"PAR1": read_parquet, b"PK\x03\x04": read_workbook, b"\xd0\xcf\x11\xe0": read_workbook}
 
 
@@ -36,14 +43,24 @@ def read_table(
 
     Of images that come with a test split, `held_out` asks for that and not for the others.
     """
+    [table] = read_tables(source, schema, label, held_out=held_out, whole=True)
+    return table
+
+
+def read_tables(
+    source: Source, schema: Schema, label: str = "The data", *, held_out: bool, whole: bool
+) -> Iterator[Table]:
+    """Like `read_table`, but unless it must be `whole`, a long file comes in pieces."""
     if is_dataset(source):  # a user's own space reads a table
         flat = bool(schema.columns or getattr(schema, "space", None))
         source = as_arrays(source, label, flat=flat)
     path = path_of(source)
-    table: Table | None = read_images(path or source, schema, label, held_out=held_out)
-    if table is not None:
+    images = read_images(path or source, schema, label, held_out=held_out)
+    tables: Iterable[Table]
+    if images is not None:
         if schema.columns:
-            raise UsageError(f"{table.label} holds images, but the study is of a table. Give one.")
+            raise UsageError(f"{images.label} holds images, but the study is of a table. Give one.")
+        tables, label = [images], images.label
     elif schema.image:
         raise UsageError(
             f"{path or label} holds no images. Give a folder of them, an npz or an idx file."
@@ -51,38 +68,48 @@ def read_table(
             else f"Cannot read {path}: there is no such file or folder. Check the path."
         )
     elif path:
-        raw = _content(path)
-        table = _READERS.get(raw[:4], read_delimited)(raw, str(path), schema)
+        tables, label = _read_file(path, schema, whole=whole), str(path)
     else:
-        table = read_frame(source, label, schema)
-        table.in_memory = True
-    if not len(table) and not table.broken:
-        raise UsageError(f"{table.label} has no rows of data. Export it again, or leave it out.")
-    return table
+        tables = [replace(read_frame(source, label, schema), in_memory=True)]
+    habits: dict[str, str] = {}
+    is_empty = True
+    for table in tables:
+        if len(table) or table.broken:
+            table.habits, is_empty = habits, False
+            yield table
+    if is_empty:
+        raise UsageError(f"{label} has no rows of data. Export it again, or leave it out.")
 
 
-def _content(path: Path) -> bytes:
+def _read_file(path: Path, schema: Schema, *, whole: bool) -> Iterator[Table]:
+    label = str(path)
     try:
         size = path.stat().st_size
-        check_bytes(str(path), size, size)
-        raw = path.read_bytes()
+        with path.open("rb") as stored:
+            is_packed = stored.peek(2).startswith(b"\x1f\x8b")
+            file = io.BufferedReader(gzip.GzipFile(fileobj=stored)) if is_packed else stored
+            start = file.peek(4)[:4]
+            reader = _READERS.get(start, read_delimited)
+            if not whole and reader is read_parquet and not is_packed and path.is_file():
+                yield from read_parquet_pieces(label, schema, PIECE_BYTES // 8)
+            elif not whole and reader is read_delimited and not start.startswith(_UTF_16):
+                yield from read_pieces(file, label, schema, PIECE_BYTES, size)
+            else:
+                check_bytes(label, size, size)
+                raw = _unpack(file, label, size) if is_packed else file.read()
+                if not raw or raw.isspace():
+                    raise UsageError(f"{path} is empty. Export it again, or leave it out.")
+                yield reader(raw, label, schema)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise UsageError(f"{path} is damaged or cut short. Copy it again.") from None
     except OSError as error:
         raise UsageError(
             f"Cannot read {path}: {error.strerror}. Give the path of a table or of images."
         ) from None
-    if raw.startswith(b"\x1f\x8b"):
-        raw = _unpack(raw, str(path))
-    if not raw or raw.isspace():
-        raise UsageError(f"{path} is empty. Export it again, or leave it out.")
-    return raw
 
 
-def _unpack(packed: bytes, label: str) -> bytes:
+def _unpack(file: io.BufferedReader, label: str, packed: int) -> bytes:
     content = io.BytesIO()
-    try:
-        with gzip.open(io.BytesIO(packed)) as file:
-            while content.write(file.read(1 << 24)):
-                check_bytes(label, content.tell(), len(packed))
-    except (OSError, EOFError, zlib.error):
-        raise UsageError(f"{label} is damaged or cut short. Copy it again.") from None
+    while content.write(file.read(1 << 24)):
+        check_bytes(label, content.tell(), packed)
     return content.getvalue()

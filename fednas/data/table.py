@@ -36,6 +36,8 @@ class Table:
     target: str | None = None  # where the source decides the name of the target
     broken: list[int] = field(default_factory=list)  # the lines that did not fit the header
     findings: list[Finding] = field(default_factory=list)
+    # By column, the decimal mark or order of dates found so far. A file's pieces share it.
+    habits: dict[str, str] = field(default_factory=dict)
     _cells: dict[str, Cells] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -74,6 +76,7 @@ class Table:
                 date_order=self.schema.date_order,
                 missing=self._declared(self.schema.missing, name),
                 not_missing=self._declared(self.schema.not_missing, name),
+                habit=self.habits.get(name),
             )
             self._cells[name] = Cells(self.columns[first], conventions)
         return self._cells[name]

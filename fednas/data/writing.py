@@ -17,9 +17,10 @@ def defuse(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def to_csv(frame: pd.DataFrame) -> bytes:
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow(defuse(str(name)) for name in frame.columns)
+def to_csv(frame: pd.DataFrame, *, header: bool = True) -> bytes:
+    names = io.StringIO()
+    if header:
+        csv.writer(names, lineterminator="\n").writerow(defuse(str(name)) for name in frame.columns)
     columns, needs_quotes = [], False
     for _, cells in frame.items():
         if pd.api.types.is_numeric_dtype(cells):
@@ -30,7 +31,7 @@ def to_csv(frame: pd.DataFrame) -> bytes:
             needs_quotes |= any(re.search(r'[,;\t"\r\n]', text) for text in texts)
             columns.append(pa.array(texts, pa.string()).take(pa.array(codes, mask=codes < 0)))
     content = io.BytesIO()
-    content.write(header.getvalue().encode())
+    content.write(names.getvalue().encode())
     quoting = "needed" if needs_quotes else "none"
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting)
     pyarrow.csv.write_csv(pa.table(columns, names=[""] * len(columns)), content, options)

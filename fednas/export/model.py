@@ -1,6 +1,9 @@
 """A finished model: model.onnx run on onnxruntime, fed by the reader that training used."""
 
-from collections.abc import Iterator
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +13,18 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
-from fednas.data.encoding import encode_inputs, encode_targets, report_broken, report_unseen
-from fednas.data.findings import log, require_settled
+from fednas.data.encoding import (
+    count_unseen,
+    encode_inputs,
+    encode_targets,
+    report_broken,
+    unseen_note,
+)
+from fednas.data.findings import Finding, log, require_settled
 from fednas.data.images.catalogue import PATH, Catalogue
 from fednas.data.images.decoding import decode
-from fednas.data.sources import Source, read_table
+from fednas.data.partitions import Indices
+from fednas.data.sources import Source, read_tables
 from fednas.data.table import Table
 from fednas.errors import UsageError
 from fednas.export.card import IMAGE_INPUT, METADATA_KEY, ModelCard
@@ -24,6 +34,7 @@ from fednas.study.schema import Column, fold
 _CHUNK_ROWS = 4096
 _CHUNK_CELLS = 1 << 20
 _CHUNK_PIXELS = 1 << 17
+_FRAME_CELLS = 1 << 22
 
 
 class Model:
@@ -66,66 +77,68 @@ class Model:
 
         Unseen categories are counted in warnings of the logger "fednas".
         """
-        predictions = self.predict_as_spelled(source, **reading)
+        predictions = pd.concat(self.stream(source, **reading), ignore_index=True)
         if self.card.classes:
             predictions["prediction"] = predictions["prediction"].map(self._python_labels())
         if isinstance(source, pd.DataFrame):
             predictions.index = source.index
         return predictions
 
-    def predict_as_spelled(self, source: Source, **reading: Any) -> pd.DataFrame:
-        """Like `predict`, with labels as the text that the training data had."""
-        table = self._read(source, reading)
-        if table.broken:
-            report_broken(table, fatal=True)
-        predictions = self._run(table, np.arange(len(table)))
-        if isinstance(table, Catalogue) and table.paths:
-            predictions.insert(0, PATH, table.paths)
-        return predictions
+    def stream(self, source: Source, **reading: Any) -> Iterator[pd.DataFrame]:
+        """Like `predict`, some rows at a time, and with labels as the training data spelt them."""
+        unseen: Counter[Column] = Counter()
+        for table in self._read(source, reading, whole=False):
+            if table.broken:
+                report_broken(table, fatal=True)
+            yield from self._run(table, np.arange(len(table)), unseen)
+        _log_unseen(table, unseen)
 
     def predict_labelled(self, source: Source, **reading: Any) -> tuple[pd.DataFrame, NDArray[Any]]:
         """Predictions for the rows that have a target, and those targets as `SiteRows` has them."""
-        table = self._read(source, reading)
+        [table] = self._read(source, reading, whole=True)
         rows, targets = encode_targets(table, self.card)
-        return self._run(table, rows), targets
+        unseen: Counter[Column] = Counter()
+        predictions = pd.concat(self._run(table, rows, unseen), ignore_index=True)
+        _log_unseen(table, unseen)
+        return predictions.drop(columns=PATH, errors="ignore"), targets
 
-    def _read(self, source: Source, reading: dict[str, Any]) -> Table:
+    def _read(self, source: Source, reading: dict[str, Any], *, whole: bool) -> Iterator[Table]:
         given = ReadingOptions.of(reading)
         changes = {name: getattr(given, name) for name in reading}
         changes["missing"] = self.card.missing + given.missing
         changes["not_missing"] = self.card.not_missing + given.not_missing
-        return read_table(source, self.card.model_copy(update=changes), held_out=True)
+        return read_tables(source, self.card.model_copy(update=changes), held_out=True, whole=whole)
 
-    def _run(self, table: Table, rows: NDArray[np.int64]) -> pd.DataFrame:
-        feeds = self._images(table, rows) if self.card.image else self._columns(table, rows)
-        chunks = [self._session.run(None, feed) for feed in feeds]
-        outputs = [np.concatenate(parts) for parts in zip(*chunks, strict=True)]
+    def _run(self, table: Table, rows: Indices, unseen: Counter[Column]) -> Iterator[pd.DataFrame]:
+        """The answers for these rows, in frames of bounded size. Adds to `unseen`."""
+        feed: Callable[[slice], dict[str, Any]]
+        if isinstance(table, Catalogue):
+            assert self.card.image
+            pixels, _ = decode([(table, row) for row in rows], self.card.image, skip_broken=False)
+            if table.has_test:
+                table.note("read the images of its test split only.")
+            width = math.prod(self.card.image.shape)
+            feed, step = partial(_feed_images, pixels), max(1, _CHUNK_PIXELS // width)
+        else:
+            columns, width = self.card.columns, len(self.card.columns)
+            inputs = encode_inputs(table, columns, rows)
+            unseen += count_unseen(columns, inputs)
+            feed = partial(_feed_columns, columns, inputs)
+            step = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // width))
+        require_settled(table.findings)
+        log(table.findings)
+        stride = step * max(1, _FRAME_CELLS // (step * max(width, len(self.card.classes))))
+        for first in range(0, len(rows), stride):
+            starts = range(first, min(first + stride, len(rows)), step)
+            chunks = [self._session.run(None, feed(slice(at, at + step))) for at in starts]
+            frame = self._frame([np.concatenate(parts) for parts in zip(*chunks, strict=True)])
+            if isinstance(table, Catalogue) and table.paths:
+                frame.insert(0, PATH, [table.paths[row] for row in rows[first : first + stride]])
+            yield frame
+
+    def _frame(self, outputs: list[NDArray[Any]]) -> pd.DataFrame:
         shares = {f"p_{label}": outputs[1][:, at] for at, label in enumerate(self.card.classes)}
         return pd.DataFrame({"prediction": outputs[0], **shares})
-
-    def _columns(self, table: Table, rows: NDArray[np.int64]) -> Iterator[dict[str, Any]]:
-        columns = self.card.columns
-        inputs = encode_inputs(table, columns, rows)
-        require_settled(table.findings)
-        report_unseen(table, columns, inputs, show=False)
-        log(table.findings)
-        step = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // len(columns)))
-        for start in range(0, len(rows), step):
-            yield {
-                column.name: _feed(column, values[start : start + step])
-                for column, values in zip(columns, inputs, strict=True)
-            }
-
-    def _images(self, table: Table, rows: NDArray[np.int64]) -> Iterator[dict[str, Any]]:
-        assert isinstance(table, Catalogue) and self.card.image
-        pixels, _ = decode([(table, row) for row in rows], self.card.image, skip_broken=False)
-        if table.has_test:
-            table.note("read the images of its test split only.")
-        require_settled(table.findings)
-        log(table.findings)
-        step = max(1, _CHUNK_PIXELS // pixels[0].size)
-        for start in range(0, len(rows), step):
-            yield {IMAGE_INPUT: np.asarray(pixels[start : start + step])}
 
     def _python_labels(self) -> dict[str, Any]:
         """Each class as the value that pandas reads it as, so that it equals the user's label."""
@@ -139,6 +152,20 @@ class Model:
             if np.isfinite(numbers).all() and [fold(str(one)) for one in numbers] == keys:
                 values = numbers.tolist()
         return dict(zip(classes, values, strict=True))
+
+
+def _log_unseen(table: Table, unseen: Counter[Column]) -> None:
+    log(Finding(f"{table.label}: {unseen_note(*pair)}") for pair in unseen.items())
+
+
+def _feed_images(pixels: NDArray[np.uint8], rows: slice) -> dict[str, Any]:
+    return {IMAGE_INPUT: np.asarray(pixels[rows])}
+
+
+def _feed_columns(
+    columns: Sequence[Column], inputs: Sequence[NDArray[np.float64]], rows: slice
+) -> dict[str, Any]:
+    return {one.name: _feed(one, values[rows]) for one, values in zip(columns, inputs, strict=True)}
 
 
 def _feed(column: Column, values: NDArray[np.float64]) -> NDArray[Any]:

@@ -175,6 +175,18 @@ def test_the_command_writes_nothing_unless_it_can_answer_every_row(run, content,
     assert not (run / "p.csv").exists()
 
 
+def test_a_long_file_is_answered_in_pieces_with_one_header_and_one_count(run, monkeypatch, caplog):
+    monkeypatch.setattr("fednas.data.sources.PIECE_BYTES", 4000)
+    (run / "model.onnx").write_bytes(export(load(patients(), target="income").study, "town"))
+    (run / "new.csv").write_text("town,age\n" + "Zürich,1\nOslo,2\nLe Mans,3\n" * 1000)
+    assert predict(run, run / "new.csv").stdout == "prediction\n" + "1\n-1\n0\n" * 1000
+    assert caplog.text.count("unseen") == caplog.text.count("in 1,000 rows") == 1
+    with (run / "new.csv").open("a") as file:
+        file.write("Oslo,2,3\n")
+    result = predict(run, run / "new.csv")
+    assert "line 3002" in str(result.exception) and not result.stdout
+
+
 @pytest.mark.parametrize("name", ["new.csv", "model.onnx"])
 def test_the_command_overwrites_neither_data_nor_model(run, name):
     assert "would overwrite" in str(predict(run, run / "new.csv", "--out", run / name).exception)
