@@ -1,7 +1,8 @@
 """The two ends of the one seam: a request goes to every site, and only the sum comes back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,16 @@ class Channel(Protocol):
 
     def sum(self, request: bytes, size: int, *, everyone: bool = False) -> Total:
         """Add up the sites' answers, each `size` long. `everyone` waits for absent sites."""
+
+
+@runtime_checkable
+class GroupChannel(Protocol):
+    """A channel to sites that have agreed to sums within fixed groups."""
+
+    groups: int
+
+    def sum_groups(self, asked: Sequence[tuple[bytes, int]]) -> dict[int, Total]:
+        """One round, with a request and a size for each group. Only whole groups answer."""
 
 
 class Responder(Protocol):

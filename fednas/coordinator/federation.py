@@ -1,39 +1,85 @@
 """The one call through which anything leaves a site."""
 
+import contextlib
 import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fednas.channel import Channel, Total
+from fednas.channel import Channel, GroupChannel, Total
+from fednas.coordinator.subnets import Update
 from fednas.features.table import Features
 from fednas.privacy.ledger import BudgetSpent, Ledger
 from fednas.privacy.refusal import Code, RoundAbandoned, SiteRefused
 from fednas.requests import Request
-from fednas.requests.part import Part, Result
+from fednas.requests.learning import Score, Train
+from fednas.requests.part import Part, Result, Sums
+from fednas.tasks.scores import Scores
 
 
 class Federation:
     def __init__(self, channel: Channel, rounds: int = 0) -> None:
         self._channel = channel
+        self.groups = channel.groups if isinstance(channel, GroupChannel) else 1
         self.rounds = rounds
         self.last: Total | None = None
 
     def sum(self, parts: Sequence[Part[Result]], features: Features | None = None) -> list[Result]:
         """One round: each part's answers, added up over the sites."""
-        fields: dict[str, Any] = {"round": self.rounds, "features": features, "parts": parts}
+        sums = self._round(parts, [range(len(parts))], features)
+        return [part.read(piece) for part, piece in zip(parts, sums, strict=True)]
+
+    def train_subnets(
+        self, training: Sequence[Train], scoring: Sequence[Score], features: Features | None
+    ) -> tuple[list[Update], list[Scores]]:
+        """One round. All sites score; the subnets are dealt to their groups, if they have any."""
+        parts, groups = [*training, *scoring], self.groups
+        hands = [list(range(len(training), len(parts))) for _ in range(groups)]
+        for turn in range(max(groups, len(training))):
+            hands[(turn + self.rounds) % groups].append(turn % len(training))
+        sums = self._round(parts, list(map(sorted, hands)), features)
+        updates = [
+            Update(part.read(piece)[0], float(piece[-1]))
+            for part, piece in zip(training, sums, strict=False)
+        ]
+        scores = zip(scoring, sums[len(training) :], strict=True)
+        return updates, [part.read(piece) for part, piece in scores]
+
+    def _round(
+        self, parts: Sequence[Part[Any]], hands: Sequence[Sequence[int]], features: Features | None
+    ) -> list[Sums]:
+        """Each part's sum over the groups that have it in their hand. One hand is for all sites."""
+        fields: dict[str, Any] = {"round": self.rounds, "features": features}
         for attempt in itertools.count():
-            try:
-                total = self._ask(Request(attempt=attempt, **fields))
-                break
-            except RoundAbandoned:  # sites will not answer the same request in other company
-                continue
-        self.rounds, self.last = self.rounds + 1, total
-        pieces = np.split(total.values, np.cumsum([part.size() for part in parts])[:-1])
-        return [part.read(piece) for part, piece in zip(parts, pieces, strict=True)]
+            held = ({"parts": [parts[at] for at in hand]} for hand in hands)
+            requests = [Request(attempt=attempt, **fields | one) for one in held]
+            # Sites will not answer the same request in other company.
+            with contextlib.suppress(RoundAbandoned):
+                if totals := self._ask_each(requests):
+                    break
+                hands = [range(len(parts))]  # no group is whole
+        self.rounds += 1
+        self.last = replace(
+            max(totals.values(), key=lambda total: total.bytes_up),
+            sites=sum(total.sites for total in totals.values()),
+        )
+        sizes = [part.size() for part in parts]
+        sums: dict[int, Sums] = {}
+        for group, total in totals.items():
+            pieces = np.split(total.values, np.cumsum([sizes[at] for at in hands[group]])[:-1])
+            for at, piece in zip(hands[group], pieces, strict=True):
+                sums[at] = sums[at] + piece if at in sums else piece
+        return [sums[at] if at in sums else np.zeros(size) for at, size in enumerate(sizes)]
+
+    def _ask_each(self, requests: Sequence[Request]) -> dict[int, Total]:
+        if len(requests) == 1:
+            return {0: self._ask(requests[0])}
+        assert isinstance(self._channel, GroupChannel)
+        return self._channel.sum_groups([(one.to_bytes(), one.size()) for one in requests])
 
     def _ask(self, request: Request) -> Total:
         everyone = request.needs_everyone()

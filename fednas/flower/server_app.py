@@ -4,7 +4,8 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from flwr.app import Context, RecordDict
 from flwr.serverapp import Grid, ServerApp
@@ -48,6 +49,25 @@ class _Damaged(Exception):
     """A reply must not enter the sum."""
 
 
+@dataclass(frozen=True)
+class _Pending:
+    """A sum whose shares are coming in."""
+
+    round: Round
+    digest: bytes
+    sites: int
+    post: Post
+    tally: Tally
+
+    def total(self) -> Total:
+        try:
+            values = self.tally.open()
+        except ValueError:
+            raise _Damaged("The masks did not cancel, so a reply was altered.") from None
+        down = len(self.round.request) + len(self.round.cohort)
+        return Total(values, self.sites, down, self.tally.nbytes + len(self.digest))
+
+
 class GridChannel:
     """Waits for every site, but only for `patience` seconds once `terms.min_sites` are there."""
 
@@ -62,6 +82,7 @@ class GridChannel:
         clock: Clock = time,
     ) -> None:
         self._terms, self._patience, self._clock = terms, patience, clock
+        self.groups = terms.groups
         self._remote = math.isfinite(patience)  # simulated sites are never late
         self._post = functools.partial(Post, grid, nodes, run_id, clock)
         self._greetings = self._post(action=wire.GREET, content=wire.write(terms))
@@ -74,16 +95,27 @@ class GridChannel:
 
     def sum(self, request: bytes, size: int, *, everyone: bool = False) -> Total:
         needed = len(self._terms.names) if everyone else self._terms.min_sites
-        if self._remote and max(len(request), size * WORD.itemsize) > MOST_BYTES:
-            raise FednasError(
-                f"A round needs more than the {MOST_BYTES >> 20} MiB that real sites take. "
-                "Search smaller networks (--max-macs), or a smaller --population."
-            )
+        return self._insist(lambda: {0: self._ask(self._offers, request, size)}, needed)[0]
+
+    def sum_groups(self, asked: Sequence[tuple[bytes, int]]) -> dict[int, Total]:
+        def ask() -> dict[int, _Pending]:
+            return {
+                group: self._ask(sites, *asked[group])
+                for group in range(self.groups)
+                if self._offers.keys() >= set(sites := self._terms.group_of(group))
+            }
+
+        return self._insist(ask, self._terms.min_sites)
+
+    def _insist(self, ask: Callable[[], dict[int, _Pending]], needed: int) -> dict[int, Total]:
         damaged = 0
         while True:
             self.gather(needed)
+            self._counter += 1
             try:
-                return self._round(request, size, needed)
+                sums = ask()
+                self._collect(sums.values(), needed)
+                return {key: pending.total() for key, pending in sums.items()}
             except _Restarted as event:
                 logger.info("%s The round starts again.", event)
             except _Damaged as fault:
@@ -95,7 +127,7 @@ class GridChannel:
 
     def gather(self, needed: int) -> None:
         """The set-up: collect a key from each site that has none with us."""
-        for overdue in self._waiting(self._greetings, lambda: len(self._offers) >= needed):
+        for overdue in self._waiting([self._greetings], lambda: len(self._offers) >= needed):
             self._welcome()
             awaited = self._greetings.awaited
             if len(self._offers) >= needed and (overdue or awaited <= self._left_behind):
@@ -122,29 +154,36 @@ class GridChannel:
                 self._left_behind.remove(site)
                 logger.info("Site %r is back.", name)
 
-    def _round(self, request: bytes, size: int, needed: int) -> Total:
-        self._counter += 1
-        cohort, sites = self._terms.pack(self._offers), len(self._offers)
+    def _ask(self, sites: Collection[int], request: bytes, size: int) -> _Pending:
+        if self._remote and max(len(request), size * WORD.itemsize) > MOST_BYTES:
+            raise FednasError(
+                f"A round needs more than the {MOST_BYTES >> 20} MiB that real sites take. "
+                "Search smaller networks (--max-macs), or a smaller --population."
+            )
+        cohort = self._terms.pack({site: self._offers[site] for site in sites})
         round_ = Round(cohort=cohort, counter=self._counter, size=size, request=request)
-        digest, tally = round_.digest(self._terms), Tally(size)
         post = self._post(action=wire.SUM, content=wire.write(self._terms, round_))
-        post.expect(self._offers)
-        for overdue in self._waiting(post, lambda: len(self._offers) - len(post.awaited) >= needed):
-            for site, reply in post.poll():
-                self._add(site, reply, digest, tally)
-            if not post.awaited:
-                break
+        post.expect(sites)
+        return _Pending(round_, round_.digest(self._terms), len(sites), post, Tally(size))
+
+    def _collect(self, sums: Collection[_Pending], needed: int) -> None:
+        posts = [pending.post for pending in sums]
+
+        def has_enough() -> bool:
+            return len(self._offers) - len(_awaited(posts)) >= needed
+
+        for overdue in self._waiting(posts, has_enough):
+            for pending in sums:
+                for site, reply in pending.post.poll():
+                    self._add(site, reply, pending)
+            if not (awaited := _awaited(posts)):
+                return
             if overdue:
-                self._leave_behind(post.awaited)
+                self._leave_behind(awaited)
                 raise RoundAbandoned
             self._welcome()  # a site that returns may make up the number
-        try:
-            values = tally.open()
-        except ValueError:
-            raise _Damaged("The masks did not cancel, so a reply was altered.") from None
-        return Total(values, sites, len(request) + len(cohort), tally.nbytes + len(digest))
 
-    def _add(self, site: int, reply: RecordDict | Code, digest: bytes, tally: Tally) -> None:
+    def _add(self, site: int, reply: RecordDict | Code, pending: _Pending) -> None:
         name = self._terms.names[site]
         if reply in (Code.STALE, Code.STUDY, Code.VERSION):  # as it greeted, it has since restarted
             raise _Restarted(f"Site {name!r} has restarted.")
@@ -154,9 +193,9 @@ class GridChannel:
             raise SiteRefused(name, reply)
         try:
             share = wire.read(self._terms, reply, Share)
-            if share.digest != digest:
+            if share.digest != pending.digest:
                 raise _Damaged(f"Site {name!r} answered another round.")
-            tally.add(share.words)
+            pending.tally.add(share.words)
         except (Refusal, ValueError):
             raise _Damaged(f"Site {name!r} sent a malformed reply.") from None
 
@@ -171,7 +210,7 @@ class GridChannel:
             self._left_behind |= new
             self._forget(new)
 
-    def _waiting(self, post: Post, enough: Callable[[], bool]) -> Iterator[bool]:
+    def _waiting(self, posts: Sequence[Post], enough: Callable[[], bool]) -> Iterator[bool]:
         """Pace a loop that polls, and tell it once it has had `enough` for all our patience."""
         start = lacking = self._clock.monotonic()
         notice, last_wait = _FIRST_NOTICE, self._last_wait
@@ -181,7 +220,8 @@ class GridChannel:
             now = self._clock.monotonic()
             self._last_wait = now - start
             if now - start >= notice:
-                logger.warning("Waiting for %s (%.0f s).", self._names(post.awaited), now - start)
+                names = self._names(_awaited(posts))
+                logger.warning("Waiting for %s (%.0f s).", names, now - start)
                 notice += min(notice, 600)
             if not enough():
                 lacking = now
@@ -189,3 +229,7 @@ class GridChannel:
 
     def _names(self, sites: set[int]) -> str:
         return ", ".join(self._terms.names[site] for site in sorted(sites))
+
+
+def _awaited(posts: Sequence[Post]) -> set[int]:
+    return {site for post in posts for site in post.awaited}

@@ -65,7 +65,8 @@ class Member:
         offers = self.terms.unpack(cohort)
         if offers.get(self._site) != self._offer:
             raise Refusal(Code.STALE)
-        if len(offers) < self.terms.min_sites:
+        is_own_group = list(offers) == list(self.terms.group_of(self._site))
+        if len(offers) < self.terms.min_sites and not is_own_group:
             raise Refusal(Code.TOO_FEW)
         context = label("pair") + self.terms.study + sha256(cohort)
         secrets = {}

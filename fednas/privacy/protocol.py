@@ -10,12 +10,14 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
 
+from fednas.errors import UsageError
 from fednas.privacy.refusal import Code, Refusal
 
 VERSION = 1
 MOST_BYTES = 255 << 20  # in a request to a real site, and in its answer
 MOST_HTTP_BYTES = 256 << 20  # the same, with all that is wrapped around it
 
+_SMALLEST_GROUP = 3
 _KEY_BYTES = 32
 _OFFER_BYTES = _KEY_BYTES + 64
 _ABSENT = bytes(_OFFER_BYTES)
@@ -40,6 +42,18 @@ class Terms:
     identities: tuple[bytes, ...]  # Ed25519 public keys
     min_sites: int
     reach: int | None = None  # pair with this many sites on each side in a ring; None: with all
+    groups: int = 1  # that may each be summed alone
+
+    def __post_init__(self) -> None:
+        if self.groups > 1 and len(self.names) < (needed := _SMALLEST_GROUP * self.groups):
+            raise UsageError(
+                f"{self.groups} groups need at least {needed} sites, and there are "
+                f"{len(self.names)}. Lower --site-groups, or add sites."
+            )
+
+    def group_of(self, site: int) -> range:
+        """The roster is dealt to the groups in turn, so group n is that of site n."""
+        return range(site % self.groups, len(self.names), self.groups)
 
     def sign(self, key: X25519PublicKey, identity: Ed25519PrivateKey) -> bytes:
         """A site's offer: its key for masks, signed for this study."""

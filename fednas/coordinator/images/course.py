@@ -21,9 +21,11 @@ from fednas.coordinator.optimiser import Adam
 from fednas.coordinator.plan import Plan
 from fednas.coordinator.progress import Deadline, Note, Rounds
 from fednas.coordinator.search import Search, search
+from fednas.coordinator.subnets import Overlap
+from fednas.evolution.genome import Genome
 from fednas.evolution.strategy import front
 from fednas.records import Record
-from fednas.requests.learning import Score
+from fednas.requests.learning import Score, Train
 from fednas.requests.part import Split
 from fednas.spaces.space import Space
 
@@ -114,18 +116,46 @@ class Course:
                 other.description += f", in {other.rounds} rounds against {winner.rounds}"
 
     def _warm_up(self, supernet: Adam, deadline: Deadline) -> Rounds:
-        space, plan, stint = self._space, self._plan, self._progress.warm_up
-        for _ in stint.turns(plan.longest * WARM_UP, deadline):
+        """Each round draws a subnet for each group of sites."""
+        space, stint, groups = self._space, self._progress.warm_up, self._federation.groups
+        for _ in stint.turns(self._plan.longest * WARM_UP, deadline):
             turn = int(supernet.steps[0])  # every subnet has the first weight
             rng = np.random.default_rng([space.study.seed, 1, turn])
             favourite = space.pool.shrink(space.favourites()[0], rng)
-            genome = space.pool.draw(rng) if turn % _FAVOURITE_EVERY else favourite
-            at = space.positions(genome)
-            own = Adam(moments=supernet.moments.take(at[None], axis=1), steps=supernet.steps[at])
-            self._train([Entrant(genome=genome, recipe=plan.recipe, optimiser=own)], _HELD_OUT, 1.0)
-            supernet.moments[:, at], supernet.steps[at] = own.moments[:, 0], own.steps
-            model = functools.partial(space.model, genome, own.average[0])
+            genomes = [
+                space.pool.draw(rng) if (turn * groups + group) % _FAVOURITE_EVERY else favourite
+                for group in range(groups)
+            ]
+            self._train_subnets(supernet, genomes)
+            weights = supernet.average[space.positions(genomes[0])]
+            model = functools.partial(space.model, genomes[0], weights)
             yield Note(stint.done * WARM_UP / (WARM_UP + GENERATIONS), model=model)
+
+    def _train_subnets(self, supernet: Adam, genomes: Sequence[Genome]) -> None:
+        """A kernel's step is orthogonalised in its subnet's shape, so each subnet takes its own."""
+        space, plan = self._space, self._plan
+        places = list(map(space.positions, genomes))
+        training = [
+            Train(
+                network=space.network(genome),
+                weights=supernet.weights[at][None],
+                splits=_HELD_OUT,
+                task=space.task,
+                local=plan.recipe.local(plan.batch),
+                rows=plan.rows,
+            )
+            for genome, at in zip(genomes, places, strict=True)
+        ]
+        updates, _ = self._federation.train_subnets(training, [], None)
+        overlap, gradient = Overlap(places, updates), np.zeros_like(supernet.weights)
+        gradient[overlap.touched] = overlap.gradient
+        starts = [
+            Adam(moments=supernet.moments.take(at, 1), steps=supernet.steps[at]) for at in places
+        ]
+        for own, at, part, update in zip(starts, places, training, updates, strict=True):
+            if update.share:
+                own.step(gradient[at], part.network, plan.recipe)
+                supernet.moments[:, at], supernet.steps[at] = own.moments, own.steps
 
     def _line_up(self, state: Search, supernet: Adam) -> None:
         """The baselines start afresh; the others inherit the supernet's weights."""
