@@ -38,6 +38,7 @@ def terms(study: Study) -> Terms:
         names=tuple(card.name for card in study.roster),
         identities=tuple(bytes.fromhex(card.identity) for card in study.roster),
         min_sites=study.min_sites or len(study.roster),
+        groups=study.site_groups,
     )
 
 
@@ -85,3 +86,4 @@ def check_complete(study: Study) -> None:
             f"The study needs at least {needed} sites, and its roster has {len(study.roster)}. "
             "The coordinator adds their cards with `fednas study add`."
         )
+    terms(study)  # which refuses groups that are too small

@@ -31,6 +31,7 @@ def describe(study: Study, more: Mapping[str, list[str]] = {}) -> str:
             "No row is sent.",
             f"All of it is masked: the coordinator can read only sums over {fewest} sites"
             f"{' or more' if study.min_sites else ''}, less any that collude with it.",
+            *_groups(study),
             "When something fails, a code. The error's text stays at the site.",
         ],
         "Who gets what": [
@@ -48,6 +49,16 @@ def describe(study: Study, more: Mapping[str, list[str]] = {}) -> str:
             textwrap.fill(p, 96, initial_indent="  - ", subsequent_indent="    ") for p in points
         ]
     return "\n".join([*lines, "", f"Fingerprint: {fingerprint(study)}"])
+
+
+def _groups(study: Study) -> list[str]:
+    if (count := study.site_groups) == 1:
+        return []
+    groups = (", ".join(card.name for card in study.roster[at::count]) for at in range(count))
+    return [
+        f"It can also read the sum over each of these groups: {'; '.join(groups)}. So the others "
+        "of its own group, together with the coordinator, could read what a site sends."
+    ]
 
 
 def _risks(study: Study) -> list[str]:

@@ -27,7 +27,7 @@ _ALL_PAIRS_UP_TO = 32
 _REACH = 8
 
 
-def enrol(names: Sequence[str], *, masked: bool) -> tuple[Terms, dict[int, bytes]]:
+def enrol(names: Sequence[str], *, masked: bool, groups: int = 1) -> tuple[Terms, dict[int, bytes]]:
     """Terms for a simulation, and the private identity of each of its nodes."""
     keys = [Ed25519PrivateKey.generate() for _ in names]
     reach = None if len(names) <= _ALL_PAIRS_UP_TO else _REACH
@@ -37,6 +37,7 @@ def enrol(names: Sequence[str], *, masked: bool) -> tuple[Terms, dict[int, bytes
         identities=tuple(key.public_key().public_bytes_raw() for key in keys),
         min_sites=len(names),
         reach=reach if masked else 0,
+        groups=groups,
     )
     return terms, {node: key.private_bytes_raw() for node, key in enumerate(keys, _FIRST_NODE)}
 
