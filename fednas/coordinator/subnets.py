@@ -24,6 +24,6 @@ class Overlap:
         self.gradient = self.mean([update.gradient for update in updates])
 
     def mean(self, values: Sequence[Weights]) -> Weights:
-        """For each weight that was touched: by rows, over the subnets that hold it and no others."""
+        """For each touched weight: by rows, over the subnets that hold it and no others."""
         total = np.bincount(self._everywhere, self._shares * np.concatenate(values))
         return (total[self.touched] / self._held[self.touched]).astype(np.float32)
