@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import typer
+from rich.filesize import decimal
 
 _LINE_EVERY = 10.0  # seconds, where there is no terminal to redraw
 _MOST_NAMES = 30
@@ -81,11 +82,16 @@ def print_summary(run: Path, result: dict[str, Any]) -> None:
     if meaning := result["privacy"].get("meaning"):
         lines += ["", f"{meaning} The scores above carry its noise."]
     sums = "secure sums" if result["privacy"]["secure_aggregation"] else "sums WITHOUT masks"
+    sent, received = (
+        decimal(sum(stage[way] for stage in result["stages"]) // result["rounds"])
+        for way in ("bytes_up", "bytes_down")
+    )
     lines += [
         "",
         *(f"Note: {finding}" for finding in result.get("findings", [])),
         f"{result['rounds']} rounds of {sums} over {data['sites']} sites in "
         f"{result['seconds']:.1f} s. The run is in {run}.",
+        f"In an average round a site sent {sent} and received {received}.",
         f"Report: {run / 'report.html'}",
     ]
     typer.echo("\n".join(lines))

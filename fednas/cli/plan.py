@@ -63,7 +63,7 @@ def _sizes(data: Data, rows: int | None, study: Study) -> tuple[Study, int, int]
         simulation = load_simulation(sources, study)
         units = 0
         for site in simulation.sites:
-            learning, people = site.folds != TEST, site.groups if study.epsilon else None
+            learning, people = site.folds > TEST, site.groups if study.epsilon else None
             units += int(learning.sum()) if people is None else len(set(people[learning]))
         return simulation.study, max(units, 1), len(simulation.sites)
     sites = len(study.roster) or study.sites

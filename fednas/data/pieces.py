@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from io import BufferedReader
 from itertools import pairwise
+from typing import Any
 
 from fednas.data.delimited import as_utf8, count_lines, read_rows
 from fednas.data.layout import LINE, Layout
@@ -19,7 +20,7 @@ _LEAST_ROWS = 200  # in a piece of a very wide table, as each column has a fixed
 
 
 def read_pieces(
-    file: BufferedReader, label: str, schema: Schema, size: int, packed: int
+    file: "BufferedReader[Any]", label: str, schema: Schema, size: int, packed: int
 ) -> Iterator[Table]:
     """Tables from about `size` bytes each, of a file that takes `packed` bytes on its disk."""
     layout: Layout | None = None

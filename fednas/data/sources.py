@@ -108,7 +108,7 @@ def _read_file(path: Path, schema: Schema, *, whole: bool) -> Iterator[Table]:
         ) from None
 
 
-def _unpack(file: io.BufferedReader, label: str, packed: int) -> bytes:
+def _unpack(file: io.BufferedIOBase, label: str, packed: int) -> bytes:
     content = io.BytesIO()
     while content.write(file.read(1 << 24)):
         check_bytes(label, content.tell(), packed)

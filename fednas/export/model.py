@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -39,8 +40,10 @@ _FRAME_CELLS = 1 << 22
 
 class Model:
     def __init__(self, content: bytes, label: str = "The model") -> None:
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # others work too
         try:
-            session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+            session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
             card = session.get_modelmeta().custom_metadata_map[METADATA_KEY]
         except Exception as error:  # onnxruntime's errors have no narrower base
             raise UsageError(
@@ -87,7 +90,7 @@ class Model:
     def stream(self, source: Source, **reading: Any) -> Iterator[pd.DataFrame]:
         """Like `predict`, some rows at a time, and with labels as the training data spelt them."""
         unseen: Counter[Column] = Counter()
-        for table in self._read(source, reading, whole=False):
+        for table in _one_ahead(self._read(source, reading, whole=False)):
             if table.broken:
                 report_broken(table, fatal=True)
             yield from self._run(table, np.arange(len(table)), unseen)
@@ -154,6 +157,16 @@ class Model:
         return dict(zip(classes, values, strict=True))
 
 
+def _one_ahead(tables: Iterator[Table]) -> Iterator[Table]:
+    """Read the next piece of a file while this one is answered."""
+    table = next(tables, None)
+    with ThreadPoolExecutor(1) as reader:
+        while table is not None:
+            coming = reader.submit(next, tables, None)
+            yield table
+            table = coming.result()
+
+
 def _log_unseen(table: Table, unseen: Counter[Column]) -> None:
     log(Finding(f"{table.label}: {unseen_note(*pair)}") for pair in unseen.items())
 
@@ -172,5 +185,5 @@ def _feed(column: Column, values: NDArray[np.float64]) -> NDArray[Any]:
     if column.kind == "category":
         # Missing comes after the categories, and a blank, which none can be, is UNSEEN's -1.
         spellings = np.array([*column.categories, "", " "], object)
-        return spellings[np.nan_to_num(values, nan=len(column.categories)).astype(int), None]
+        return spellings[np.fmin(values, len(column.categories)).astype(int), None]
     return values[:, None]

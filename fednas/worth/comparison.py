@@ -14,6 +14,7 @@ from fednas.worth.paired import Examiner, Lead, joined
 from fednas.worth.skew import learning_rows, skew, spread_by_size
 from fednas.worth.training import Course, train, train_with_care
 
+_COMPARED = ("classify", "regress")
 _FEWEST_SITES, _MOST_SITES = 3, 6
 _USUAL_SECONDS, _MOST_SECONDS = 2.5, 8.0  # in a simulation
 _MOST_SECONDS_AT_SITE = 15.0
@@ -25,7 +26,7 @@ def appraise_simulation(
     study: Study, sites: Sequence[SiteRows], winner: Finalist, deadline: Deadline
 ) -> dict[str, Any]:
     """The keys `skew` and `comparison`. Under epsilon there are no figures for single sites."""
-    if study.epsilon is not None or len(sites) < 2:
+    if study.epsilon is not None or len(sites) < 2 or study.task not in _COMPARED:
         return {"skew": None, "comparison": None}
     return {"skew": skew(study, sites), "comparison": _compare(study, sites, winner, deadline)}
 
@@ -36,7 +37,7 @@ def compare_at_site(study: Study, site: SiteRows, model: TrainedModel) -> dict[s
     Nothing of it may leave the site. None for images, or where it is impossible or too slow.
     """
     rows = learning_rows(site)
-    if model.features is None or rows in (0, len(site)):
+    if model.features is None or rows in (0, len(site)) or study.task not in _COMPARED:
         return None
     study = study.model_copy(update={"epsilon": None})
     plan = plan_for_table(study, rows, sites=1)
@@ -75,7 +76,7 @@ def _compare(
 
     examiner = Examiner(study, sites, metric)
     federated = examiner.mark(model)
-    everyone = joined(sites, [site.folds != TEST for site in sites])
+    everyone = joined(sites, [site.folds > TEST for site in sites])
     together = examiner.mark(train(model, everyone, study, pooled))
     loners = []
     for site in spread_by_size(sites, count):

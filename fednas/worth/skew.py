@@ -21,12 +21,12 @@ def spread_by_size(sites: Sequence[SiteRows], count: int) -> list[SiteRows]:
 
 
 def learning_rows(site: SiteRows) -> int:
-    return int((site.folds != TEST).sum())
+    return int((site.folds > TEST).sum())
 
 
 def skew(study: Study, sites: Sequence[SiteRows]) -> dict[str, Any]:
     """Each site's rows by class, or by quantile band of a numeric target."""
-    targets = [site.targets[site.folds != TEST] for site in sites]
+    targets = [site.targets[site.folds > TEST] for site in sites]
     labels = list(study.classes)
     if not labels:
         cuts = np.unique(np.quantile(np.concatenate(targets), np.arange(1, _BANDS) / _BANDS))
