@@ -38,12 +38,12 @@ def choose(entrants: Sequence[Entrant], space: Space) -> Entrant:
     assert best is not None
     deciding = metric if metric in ("accuracy", "log_loss") else None
     least = _shortfall(ranked[0], space)
-    error = least * _relative_error(best)
+    error = (least - space.toll(ranked[0].genome)) * _relative_error(best)
     # With more ways to pick columns than rows can tell apart, a lead means little.
     overfitted = any(space.freedom(one.genome) > best.rows for one in ranked)
 
     def in_reach(entrant: Entrant) -> bool:
-        errors = _LUCKY_LEAD if entrant.baseline == "linear" else _TOO_CLOSE_TO_TELL
+        errors = _LUCKY_LEAD if entrant.baseline in ("linear", "pca") else _TOO_CLOSE_TO_TELL
         errors = _IN_CONTENTION if deciding or overfitted else errors
         return _shortfall(entrant, space) <= least + errors * error
 
@@ -63,7 +63,8 @@ def _shortfall(entrant: Entrant, space: Space) -> float:
     # A little of the loss parts models that all rank perfectly.
     shortfall = scores.loss if value is None else max(1 - value, 0) + scores.loss / 100
     luck = space.freedom(entrant.genome) / max(scores.rows, 1)
-    return shortfall * (1 + min(luck, _MOST_LUCK * _relative_error(scores)))
+    handicap = min(luck, _MOST_LUCK * _relative_error(scores))
+    return shortfall * (1 + handicap) + space.toll(entrant.genome)
 
 
 def _relative_error(scores: Scores) -> float:

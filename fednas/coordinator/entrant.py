@@ -37,9 +37,11 @@ class Entrant(Record):
     def age(self) -> int:
         return int(self.optimiser.steps) if self.optimiser else 0
 
-    def start(self, space: Space, replicas: int) -> None:
-        weights = space.network(self.genome).start(np.random.default_rng(space.study.seed))
-        self.optimiser = Adam.start(np.tile(weights, (replicas, 1)))
+    def start(self, space: Space, replicas: int, *, refit: bool = False) -> None:
+        """Each replica leaves out the fold of its number; a refit leaves out none."""
+        network = space.network(self.genome)
+        weights = [space.start(network, None if refit else fold) for fold in range(replicas)]
+        self.optimiser = Adam.start(np.stack(weights))
 
     def model(self, space: Space) -> TrainedModel:
         assert self.scores is not None and self.weights is not None

@@ -41,7 +41,7 @@ def refit(
     kept = {one.number: one for one in [*front, *baselines.values()] if one.rounds}
     if not state.started:
         for entrant in kept.values():
-            entrant.start(space, 1)
+            entrant.start(space, 1, refit=True)
         state.started = True
     longest = max((one.rounds for one in kept.values()), default=1)
     while (running := {at: one for at, one in kept.items() if one.optimiser}) and deadline.left():

@@ -117,6 +117,7 @@ def _is_promising(state: Fit, at: int, gain: float, space: Space, plan: Plan) ->
         return False
     if state.heats == 1:  # the first heat also yields the baselines and the small models
         return True
-    leader = choice.eligible(state.entrants, space)[0].scores
-    assert leader is not None
-    return entrant.loss - max(gain, 0) * checks_left < leader.loss + leader.loss_error / 2
+    leader = choice.eligible(state.entrants, space)[0]
+    assert leader.scores is not None
+    hope = entrant.loss - max(gain, 0) * checks_left + space.toll(entrant.genome)
+    return hope < leader.loss + leader.scores.loss_error / 2 + space.toll(leader.genome)

@@ -48,6 +48,10 @@ class Space(ABC):
     def describe(self, genome: Genome) -> str:
         """The architecture in a few words."""
 
+    def start(self, network: Network, fold: int | None) -> Weights:
+        """First weights for the supernet or a subnet that never trains on `fold`."""
+        return network.start(np.random.default_rng(self.study.seed))
+
     def favourites(self) -> list[Genome]:
         """Genomes to train in full however the search ranks them, the likeliest first."""
         return []
@@ -66,6 +70,10 @@ class Space(ABC):
 
     def freedom(self, genome: Genome) -> float:
         """The log of the number of other ways to choose as many columns."""
+        return 0.0
+
+    def toll(self, genome: Genome) -> float:
+        """What a genome must save in loss to be worth its size."""
         return 0.0
 
     def importance(self, supernet_weights: Weights) -> NDArray[np.float64] | None:

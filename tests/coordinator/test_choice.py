@@ -28,6 +28,7 @@ def winner(*entries, metric=None, limit=1e9):
         within_limits=lambda genome: genome.genes["macs"] <= limit,
         cost=lambda genome: Cost(genome.genes["macs"], 0, 0),
         freedom=lambda genome: genome.genes["freedom"],
+        toll=lambda genome: 0,
     )
     return choose(entrants, space).genome.genes["macs"]
 

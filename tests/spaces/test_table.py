@@ -8,6 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from fednas.coordinator.fitness.supernet import step_supernet
 from fednas.coordinator.optimiser import Adam, Recipe
+from fednas.coordinator.subnets import Update
 from fednas.coordinator.stages import table_space
 from fednas.evolution.genome import Genome
 from fednas.export.graph import to_onnx
@@ -114,6 +115,7 @@ def test_a_weight_is_averaged_over_the_subnets_that_trained_it():
     supernet = Adam.start(np.ones(4, np.float32), count_each=True)
     positions = [np.array([0, 1]), np.array([1, 2])]
     gradients = [np.array([2, 4], "f4"), np.array([8, 10], "f4")]
-    step_supernet(supernet, positions, gradients, [np.ones(2, "f4")] * 2, Recipe())
+    updates = [Update(gradient, 1.0) for gradient in gradients]
+    step_supernet(supernet, positions, updates, [np.ones(2, "f4")] * 2, Recipe())
     assert 10 * supernet.moments[2] == pytest.approx([2, 6, 10, 0])
     assert supernet.weights[3] == 1 and (supernet.weights[:3] < 1).all()

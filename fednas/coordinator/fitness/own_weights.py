@@ -44,7 +44,7 @@ class _OwnWeights(Estimator):
         return Entrant(genome=genome, recipe=self._plan.recipe, optimiser=optimiser)
 
     def _starting_weights(self, genome: Genome) -> Weights:
-        return self._space.network(genome).start(np.random.default_rng(self._space.study.seed))
+        return self._space.start(self._space.network(genome), 0)
 
     def _round(self, running: list[Entrant]) -> None:
         age = running[0].age

@@ -53,8 +53,8 @@ class Contest:
             done = (state.heats - 1 + age / allotment.search_steps) / allotment.generations
             yield self._note(done)
 
-    def fit(self, deadline: Deadline) -> Rounds:
-        """Spends all that is left, in fewer and dearer steps if time is short."""
+    def fit(self, deadline: Deadline, folds: tuple[int, ...] = LEARNING_FOLDS) -> Rounds:
+        """Spends all that these folds have left, in fewer and dearer steps if time is short."""
         winner, allotment = self.leader(), self._allotment
         last = allotment.search_steps + allotment.fit_steps
         started, first = time.monotonic(), winner.age
@@ -62,8 +62,8 @@ class Contest:
             if winner.age > first:
                 pace = (time.monotonic() - started) / (winner.age - first)
                 steps = max(1, int(min(steps, deadline.left() / pace)))
-            price = self._federation.ledger.left(LEARNING_FOLDS) / steps
-            self._train([winner], LEARNING_FOLDS, _round_down(price))
+            price = self._federation.ledger.left(folds) / steps
+            self._train([winner], folds, _round_down(price))
             yield self._note(1 - (steps - 1) / allotment.fit_steps)
             if steps == 1:
                 break
