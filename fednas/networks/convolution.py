@@ -70,6 +70,8 @@ class Conv(Weighted):
     def apply(self, values: Tensor, *weights: Tensor) -> Tensor:
         if values.shape[2:] != (self.inputs, *self.size):  # or its cost would not be as declared
             raise ValueError("Request refused: a convolution was given maps of another size.")
+        if len(values) > 1 and not any(one.stride(0) for one in weights):
+            return _SameKernels.apply(self, values, *weights)
         weight, bias = (one.flatten(0, 1).to(values.dtype) for one in weights)
         maps = functional.conv2d(
             _side_by_side(values),
@@ -79,7 +81,7 @@ class Conv(Weighted):
             padding=self.kernel // 2,
             groups=len(values) * self.groups,
         )
-        return _stacked(maps, len(values))
+        return maps.unflatten(1, (len(values), -1)).transpose(0, 1)
 
     def row_squares(self, values: Tensor, gradient: Tensor) -> Tensor:
         rows, edge = values.shape[:2], self.kernel // 2
@@ -102,6 +104,42 @@ class Conv(Weighted):
         return self.fan_in * (self.outputs + self.groups * self.cells() // self.outputs)
 
 
+class _SameKernels(torch.autograd.Function):
+    """Sites that start a round from the same weights convolve their rows as one batch.
+
+    Only the gradient of the kernels takes a call for each site.
+    """
+
+    @staticmethod
+    def forward(context: Any, layer: Conv, values: Tensor, *weights: Tensor) -> Tensor:
+        weight, bias = (one[0].to(values.dtype) for one in weights)
+        maps, kernels = _end_to_end(values), weight.permute(0, 3, 1, 2)
+        context.save_for_backward(maps, kernels)
+        context.layer = layer
+        outputs = functional.conv2d(
+            maps, kernels, bias, layer.stride, layer.kernel // 2, groups=layer.groups
+        )
+        return outputs.unflatten(0, values.shape[:2])
+
+    @staticmethod
+    def backward(context: Any, *pulls: Tensor) -> tuple[Tensor | None, ...]:
+        (maps, kernels), layer, members = context.saved_tensors, context.layer, pulls[0].shape[:2]
+        steps = [layer.stride] * 2, [layer.kernel // 2] * 2, [1, 1], False, [0, 0], layer.groups
+
+        def gradient(pull: Tensor, maps: Tensor, *, of: int) -> Tensor:
+            wanted = [at == of for at in range(3)]
+            return torch.ops.aten.convolution_backward(pull, maps, kernels, None, *steps, wanted)[
+                of
+            ]
+
+        pull, of_values = _end_to_end(pulls[0]), None
+        if context.needs_input_grad[1]:
+            of_values = gradient(pull, maps, of=0).unflatten(0, members)
+        each = zip(pull.split(members[1]), maps.split(members[1]), strict=True)
+        of_kernels = torch.stack([gradient(*own, of=1).permute(0, 2, 3, 1) for own in each])
+        return None, of_values, of_kernels.float(), pulls[0].sum((1, 3, 4), dtype=torch.float32)
+
+
 class Pool(Layer):
     """The largest or the mean of each window. Windows at the edge may be cut short."""
 
@@ -111,7 +149,7 @@ class Pool(Layer):
 
     def forward(self, values: Tensor, run: Pass) -> Tensor:
         pool = functional.max_pool2d if self.function == "max" else functional.avg_pool2d
-        return _stacked(pool(_side_by_side(values), self.window, ceil_mode=True), len(values))
+        return pool(_end_to_end(values), self.window, ceil_mode=True).unflatten(0, values.shape[:2])
 
 
 class Flatten(Layer):
@@ -123,10 +161,11 @@ class Flatten(Layer):
         return values.flatten(2).float()
 
 
+def _end_to_end(values: Tensor) -> Tensor:
+    """The stack's rows as one batch."""
+    return values.flatten(0, 1).contiguous(memory_format=torch.channels_last)
+
+
 def _side_by_side(values: Tensor) -> Tensor:
     """The stack's members as groups of channels, so that one call serves them all."""
     return values.transpose(0, 1).flatten(1, 2).contiguous(memory_format=torch.channels_last)
-
-
-def _stacked(maps: Tensor, stack: int) -> Tensor:
-    return maps.unflatten(1, (stack, -1)).transpose(0, 1)

@@ -41,14 +41,16 @@ class Room:
 
     def __init__(self, device: torch.device, megabytes: int | None = None) -> None:
         self._bytes = (megabytes or _USUAL_MEGABYTES[device.type]) << 20
+        self._is_cpu = device.type == "cpu"
 
     def tiling(self, network: Network, *, private: bool = False) -> Tiling:
-        # A convolution fills a device with one site's rows, and is slower in groups.
         convolutions = [layer for layer in network.leaves() if isinstance(layer, Conv)]
         cells = network.cells()
         if private:
             cells += max((layer.row_cells() for layer in convolutions), default=0)
-        return Tiling(max(1, self._bytes // (_BYTES_A_CELL * max(cells, 1))), not convolutions)
+        # One site's maps fill a processor's cache. A GPU would idle between their launches.
+        stacked = not (convolutions and self._is_cpu)
+        return Tiling(max(1, self._bytes // (_BYTES_A_CELL * max(cells, 1))), stacked)
 
     def fit(
         self, compute: Callable[[Tiling], Answer], network: Network, *, private: bool = False

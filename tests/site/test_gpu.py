@@ -13,6 +13,7 @@ from fednas.networks.network import Network
 from fednas.rows import SiteRows
 from fednas.site import kernel
 from fednas.site.learning import Learning
+from fednas.site.room import Room, Tiling
 from fednas.site.store import RowStore
 from tests.pictures import (
     every_block,
@@ -64,11 +65,11 @@ def distance(found, expected):
 def test_training_stays_on_the_device_and_reads_nothing_back(monkeypatch, network, options):
     """Meta tensors have no values to wait for, and do not mix with those of the CPU."""
     monkeypatch.setattr(kernel, "Generator", lambda device: torch.Generator())
-    store = RowStore(sites_for(network)[:1], torch.device("meta"), 0, batch_memory=100)
+    store = RowStore(sites_for(network), torch.device("meta"), 0, batch_memory=100)
     store._resident = True
     part = training(network, **options)
     answer = Learning(store, None, [0]).train(part)
-    assert (answer.device.type, answer.shape) == ("meta", (1, part.size()))
+    assert (answer.device.type, answer.shape) == ("meta", (2, part.size()))
 
 
 def test_with_bfloat16_at_hand_maps_are_in_it_and_channels_last(monkeypatch):
@@ -80,6 +81,14 @@ def test_with_bfloat16_at_hand_maps_are_in_it_and_channels_last(monkeypatch):
         if values.dim() == 5 and layer.macs():
             assert (values.dtype, values.stride(2)) == (torch.bfloat16, 1)
     assert values.dtype == torch.float32
+
+
+def test_stacked_sites_in_bfloat16_answer_as_each_does_alone(monkeypatch):
+    monkeypatch.setattr(pixels, "_has_bfloat16", lambda device: True)
+    part = training(CONVOLUTIONS)
+    alone = learning(CONVOLUTIONS, "cpu").train(part)
+    monkeypatch.setattr(Room, "tiling", lambda *_, **__: Tiling(100, stacked=True))
+    assert distance(learning(CONVOLUTIONS, "cpu").train(part), alone) < 0.02
 
 
 @gpu

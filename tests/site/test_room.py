@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from fednas.networks.convolution import Conv, Flatten
 from fednas.networks.layer import Pass
@@ -46,8 +47,31 @@ def test_micro_batches_and_company_do_not_change_an_answer(monkeypatch, steps, t
     torch.testing.assert_close(learning().train(part), alone)
 
 
-@pytest.mark.parametrize(("clip", "side"), [(0.01, 9), (1.0, 45), (100, 9)])
-def test_private_sums_equal_each_row_clipped_on_its_own(clip, side):
+def test_stacked_sites_take_a_fraction_of_the_operations(monkeypatch):
+    """On a GPU each operation is a launch, and those bound a round."""
+
+    class Counter(TorchDispatchMode):
+        count = 0
+
+        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+            self.count += not operation.is_view
+            return operation(*arguments, **options or {})
+
+    sites, counts = [site_of(SPACE, 4, seed) for seed in range(10)], []
+    for stacked in False, True:
+        monkeypatch.setattr(Room, "tiling", lambda *_, stacked=stacked, **__: Tiling(100, stacked))
+        with Counter() as counter:
+            learning(sites).train(training(NETWORK, batch=4))
+        counts.append(counter.count)
+    assert counts[0] > 4 * counts[1]
+
+
+@pytest.mark.parametrize(
+    ("clip", "side", "stacked"),
+    [(0.01, 9, False), (1.0, 45, False), (100, 9, False), (1, 45, True)],
+)
+def test_private_sums_equal_each_row_clipped_on_its_own(monkeypatch, clip, side, stacked):
+    monkeypatch.setattr(Room, "tiling", lambda *_, **__: Tiling(100, stacked))
     space = space_of(height=side)
     sites = [site_of(space, 9, seed=1), site_of(space, 4, seed=2)]
     part = training(without_augmentation(space.network(every_block(space))), noise=1, clip=clip)

@@ -60,7 +60,8 @@ class Sizing(Record):
         passes = self.rounds * size.batch / profile.rows
         side = min(study.image.height, study.image.width)
         shift = round(side * min(max(passes / 400, 1 / 32), 1 / 8))
-        augment = Augment(shift=shift, blank=side // 4 if passes > 50 else 0)
+        blank = int(side * min(max(passes / 400, 1 / 4), 3 / 8)) if passes > 50 else 0
+        augment = Augment(shift=shift, blank=blank)
         return ImageSpace(study, profile.task(), Frame(self.pixels, size.width, augment))
 
     def plan(self, study: Study, profile: Profile, size: Size | None = None) -> Plan:
