@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib
-import pkgutil
 import platform
 import sys
 from typing import Annotated
@@ -10,6 +9,11 @@ from typing import Annotated
 import typer
 
 from fednas.errors import FednasError, UsageError
+
+_MODULES = (  # in the order of --help
+    *("simulate", "predict", "evaluate", "check", "plan", "report", "export", "compress"),
+    *("compare", "rehearse", "study", "site", "server"),
+)
 
 app = typer.Typer(
     help="Search for a small, accurate network on data that sites cannot pool.",
@@ -46,8 +50,8 @@ def _keep_freed_memory() -> None:
 
 def main() -> None:
     _keep_freed_memory()
-    for module in pkgutil.iter_modules(__path__):
-        importlib.import_module(f"{__name__}.{module.name}")
+    for module in _MODULES:
+        importlib.import_module(f"{__name__}.{module}")
     try:
         app()
     except FednasError as error:

@@ -63,6 +63,7 @@ def _flag(name: str, field: FieldInfo) -> Any:
     option = typer.Option(
         help=text,
         show_default=False,
+        autocompletion=(lambda: choices) if choices else None,
         metavar=None if bool in kinds else "N" if int in kinds or float in kinds else "TEXT",
         rich_help_panel="Switches"
         if bool in kinds

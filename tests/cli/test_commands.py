@@ -1,7 +1,6 @@
 """The command, as people call it."""
 
 import json
-import subprocess
 import sys
 from pathlib import Path
 
@@ -96,15 +95,13 @@ def test_plan_shows_the_cost_and_a_hopeless_budget(fednas, table):
     assert [path.name for path in Path().iterdir()] == ["table.csv"]
 
 
-def test_the_installed_command_runs_the_demo_and_predicts_without_torch(tmp_path):
-    command = Path(sys.executable).with_name("fednas")
-    subprocess.run([command, "demo"], cwd=tmp_path, check=True, capture_output=True)
-    assert json.loads((tmp_path / "runs/demo/result.json").read_text())["test"]["accuracy"] > 0.9
-    for arguments, unwanted in [
-        (["predict", "runs/demo", "runs/demo.csv"], {"torch", "flwr", "pymoo"}),
-        (["--help"], {"torch", "flwr", "pymoo", "pandas"}),
-    ]:
-        timed = [sys.executable, "-X", "importtime", command, *arguments]
-        run = subprocess.run(timed, cwd=tmp_path, check=True, capture_output=True, text=True)
-        imported = {line.split("|")[-1].strip() for line in run.stderr.splitlines()}
-        assert "typer" in imported and not imported & unwanted
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("si", "simulate site"), ("simulate --eff", "--effort"), ("plan --engine r", "ray")],
+)
+def test_the_shell_completes_commands_flags_and_choices(fednas, monkeypatch, typed, offered):
+    monkeypatch.setenv("_FEDNAS_COMPLETE", "complete_bash")
+    monkeypatch.setenv("COMP_WORDS", f"fednas {typed}")
+    monkeypatch.setenv("COMP_CWORD", str(len(typed.split())))
+    monkeypatch.setattr(sys.modules["__main__"], "__package__", None)  # as under a script
+    assert fednas()[1].split() == offered.split()

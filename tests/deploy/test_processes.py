@@ -162,7 +162,10 @@ def test_a_run_outlives_a_killed_site_superlink_and_coordinator_and_a_withdrawal
     assert not family()
 
 
-def test_a_rehearsal_scores_like_the_simulation_and_leaves_no_process(hospitals, fednas, start):
+def test_the_wheel_rehearses_as_it_simulates_and_leaves_no_process(
+    hospitals, fednas, start, wheel, monkeypatch
+):
+    monkeypatch.setenv("PYTHONPATH", str(wheel))
     options = f"a.csv b.csv c.csv --target ill {SMALL}"
     rehearsal = start(f"rehearse {options} --out rehearsed --keep kept".split(), "rehearsal.log")
     simulation = start(f"simulate {options} --out simulated".split(), "simulation.log")
