@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 from fednas.errors import UsageError
 from fednas.privacy.protocol import Terms
 from fednas.study import Study
-from fednas.study.roster import FEWEST_SITES
+from fednas.study.roster import FEWEST_SITES, Roster
 
 
 def installed_version() -> str:
@@ -26,6 +26,11 @@ def fingerprint(study: Study, but: Collection[str] = ()) -> str:
     settings = json.dumps(fields, sort_keys=True, separators=(",", ":"))
     digits = hashlib.sha256(settings.encode()).hexdigest()
     return "-".join(digits[at : at + 8] for at in range(0, len(digits), 8))
+
+
+def lineage(study: Study) -> str:
+    """A short fingerprint that outlasts changes to the roster, as a run does."""
+    return fingerprint(study, but=Roster.model_fields)[:17]
 
 
 def is_fingerprint_of(study: Study, typed: str) -> bool:

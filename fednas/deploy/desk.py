@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fednas.deploy import agreement
+from fednas.deploy.pin import RowsPin
 from fednas.deploy.site_folder import SiteFolder
 from fednas.export.graph import to_onnx
 from fednas.files import write_whole
@@ -26,9 +28,11 @@ class RowsDesk:
         self._rows, findings = folder.rows(study)
         for finding in findings:
             self.warn(finding)
+        self._pin = RowsPin(folder.path / "pins" / f"{agreement.lineage(study)}.json", self._rows)
         self._stack = Stack(self._study, [self._rows], operator=self, ledger=folder.ledger(study))
 
     def answer(self, request: bytes) -> NDArray[np.floating[Any]]:
+        self._pin.hold(begins=self._stack.parse(request).round == 0)
         return self._stack.answer(request, 0)
 
     def needs_everyone(self, request: bytes) -> bool:

@@ -27,7 +27,7 @@ from fednas.rows import SiteRows
 from fednas.study import Study
 from fednas.study.data_options import ReadingOptions
 from fednas.study.privacy_options import PrivacyOptions
-from fednas.study.roster import Name, Roster, SiteCard
+from fednas.study.roster import Name, SiteCard
 from fednas.study.search_options import SearchOptions
 
 Key = TypeVar("Key")
@@ -120,7 +120,7 @@ class SiteFolder:
         own = self.settings
         return Ledger(
             self.path / "ledgers" / f"{own.dataset}.json",
-            study=f"{study.name} {agreement.fingerprint(study, but=Roster.model_fields)[:17]}",
+            study=f"{study.name} {agreement.lineage(study)}",
             budget=Budget(epsilon=study.epsilon, delta=study.delta),
             cap=Budget(epsilon=own.max_epsilon, delta=own.max_delta) if own.max_epsilon else None,
         )

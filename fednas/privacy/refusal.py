@@ -18,6 +18,7 @@ class Code(IntEnum):
     RANGE = 108
     FAILED = 109
     SPENT = 110
+    CHANGED = 111
 
 
 _EXPLANATIONS = {
@@ -31,6 +32,8 @@ _EXPLANATIONS = {
     Code.RANGE: "computed a value that is not finite, or too large to be summed exactly",
     Code.FAILED: "failed while answering. Only its own log says why",
     Code.SPENT: "has spent its privacy budget, or reached its own cap",
+    Code.CHANGED: "holds other rows than it began this run with. Restore its data and restart it, "
+    "so that `fednas resume` can go on, or start a new run",
 }
 
 

@@ -17,6 +17,8 @@ from fednas.deploy.site_service import AuditedMember
 from fednas.errors import UsageError
 from fednas.privacy.protocol import Round
 from fednas.privacy.refusal import Code, Refusal
+from fednas.requests import Request
+from fednas.requests.statistics import Census
 from fednas.study import Study
 from fednas.study.roster import host_and_port
 
@@ -231,9 +233,6 @@ def test_the_doctor_names_what_is_wrong(enrol, fednas):
 
 
 def test_a_site_logs_before_it_sends_and_profiles_only_with_everyone(enrol):
-    from fednas.requests import Request
-    from fednas.requests.statistics import Census
-
     enrol("abcd", "--min-sites 3")
     study, folders = Study.read("study.toml"), [SiteFolder(Path(name)) for name in "abcd"]
     members = [AuditedMember(folder, study, RowsDesk(folder, study)) for folder in folders]
@@ -256,6 +255,26 @@ def test_a_site_logs_before_it_sends_and_profiles_only_with_everyone(enrol):
         line["asked"] == request.describe() and line["masked_values"] == len(share.words) // 8 - 1
     )
     assert list(folders[1].audit.answered().values()) == [tuple("abcd")]
+
+
+def test_a_site_whose_rows_change_leaves_its_run_but_may_begin_another(enrol, hospitals):
+    enrol("abcd")
+    study, folder = Study.read("study.toml"), SiteFolder(Path("a"))
+
+    def restart_and_answer(round_, study=study):
+        RowsDesk(folder, study).answer(Request(round=round_, parts=[Census(classes=2)]).to_bytes())
+
+    restart_and_answer(0)
+    hospitals["a"].iloc[:, ::-1].to_csv("a.csv", index=False, sep=";")  # the same rows
+    restart_and_answer(5)
+    hospitals["a"].loc[7, "dose"] += 1
+    hospitals["a"].to_csv("a.csv", index=False)
+    for approved in study, study.replace(roster=study.roster[:3]):
+        with pytest.raises(Refusal) as refused:
+            restart_and_answer(6, approved)
+        assert "other rows than it began this run with" in refused.value.for_operator()
+    restart_and_answer(0)
+    restart_and_answer(1)
 
 
 def test_a_torn_line_costs_the_audit_log_no_other(tmp_path):
