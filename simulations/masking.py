@@ -2,19 +2,19 @@
 
     python simulations/masking.py [--sites 10] [--values 1000000]
 
-Both sides do the work of all sites and of the coordinator on one core, with keys already agreed:
-from floats to the bytes that are sent, and from those to their sum.
+Both sides do the work of all sites and of the coordinator, with keys already agreed: from floats to
+the bytes that are sent, and from those to their sum. fednas uses two threads and SecAgg+ one, so
+the ratio is given by the clock and by processor time.
 """
 
 import argparse
 import itertools
 import os
-import statistics
 import time
 
 import numpy as np
 
-from fednas.privacy.masking import Tally, mask
+from fednas.privacy.masking import Pair, Tally, mask
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
@@ -29,7 +29,8 @@ CLIP, LEVELS, MODULUS = 8.0, 2**22, 2**32  # SecAggPlusWorkflow's defaults
 def with_fednas(vectors, secrets):
     tally, digest = Tally(vectors.shape[1]), os.urandom(32)
     for site, vector in enumerate(vectors):
-        tally.add(mask(vector, site=site, sites=len(vectors), secrets=secrets[site], digest=digest))
+        pairs = [Pair(secret, adds=site < peer) for peer, secret in secrets[site].items()]
+        tally.add(mask(vector, sites=len(vectors), pairs=pairs, digest=digest))
     return tally.open()
 
 
@@ -44,7 +45,7 @@ def with_secaggplus(vectors, secrets):
             apply = (
                 arithmetic.parameters_addition if site > peer else arithmetic.parameters_subtraction
             )
-            words = apply(words, pseudo_rand_gen(secret, MODULUS, shape))
+            words = apply(words, pseudo_rand_gen(secret[:32], MODULUS, shape))
         sent = ndarray_to_bytes(arithmetic.parameters_mod(words, MODULUS)[0])
         total = arithmetic.parameters_addition(total, [bytes_to_ndarray(sent)])
     for seed in seeds:
@@ -61,19 +62,20 @@ def main():
     vectors = np.random.default_rng(0).standard_normal((options.sites, options.values), np.float32)
     secrets = [{} for _ in vectors]
     for one, other in itertools.combinations(range(options.sites), 2):
-        secrets[one][other] = secrets[other][one] = os.urandom(32)
+        secrets[one][other] = secrets[other][one] = os.urandom(Pair.SECRET_BYTES)
     exact = vectors.sum(0, dtype=np.float64)
     seconds, errors = {with_fednas: [], with_secaggplus: []}, {}
     for _ in range(7):
         for method, times in seconds.items():
-            start = time.perf_counter()
+            start = np.array([time.perf_counter(), time.process_time()])
             total = method(vectors, secrets)
-            times.append(time.perf_counter() - start)
+            times.append([time.perf_counter(), time.process_time()] - start)
             errors[method] = np.abs(total - exact).max()
-    medians = {method: statistics.median(times) for method, times in seconds.items()}
-    for method, median in medians.items():
+    medians = {method: np.median(times, axis=0) for method, times in seconds.items()}
+    for method, (median, _) in medians.items():
         print(f"{method.__name__:16} {median:.3f} s, largest error {errors[method]:.1e}")
-    print(f"fednas is {medians[with_secaggplus] / medians[with_fednas]:.1f}x faster")
+    clock, processor = medians[with_secaggplus] / medians[with_fednas]
+    print(f"fednas is {clock:.1f}x faster, and takes {processor:.1f}x less processor time")
 
 
 if __name__ == "__main__":

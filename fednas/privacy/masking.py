@@ -1,66 +1,90 @@
 """Pairwise masks (Bonawitz et al., CCS 2017): of two sites, one adds what the other subtracts."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from cryptography.hazmat.primitives.ciphers import Cipher, CipherContext, algorithms, modes
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from numpy.typing import NDArray
 
 from fednas.privacy import fixed_point
-from fednas.privacy.fixed_point import WORD
+from fednas.privacy.fixed_point import WORD, Words
 
-_CHUNK = 1 << 14  # words that stay in the cache while every mask passes over them
+_CHUNK = 1 << 15  # words that stay in the cache while every mask passes over them
 _ZEROS = memoryview(bytes(_CHUNK * WORD.itemsize))
-_FROM_ZERO = modes.CTR(bytes(16))  # each key expands one mask only, so the nonce is fixed
+_WORTH_A_THREAD = 1 << 18  # words of masks
 _SHA256 = SHA256()
 
 
-def mask(
-    values: NDArray[np.floating[Any]],
-    *,
-    site: int,
-    sites: int,
-    secrets: Mapping[int, bytes],
-    digest: bytes,
-) -> bytes:
-    """Encode `values` and their checksum, under one mask for each peer's secret.
+class Pair:
+    """What a site shares with one peer: a key for AES-CTR, and one for each round's nonce."""
 
-    `digest` names the round, and must never come twice with the same secrets.
+    SECRET_BYTES = 48
+
+    def __init__(self, secret: bytes, *, adds: bool) -> None:
+        self._nonce_key, self._apply = secret[16:], np.add if adds else np.subtract
+        self._stream = Cipher(algorithms.AES128(secret[:16]), modes.CTR(bytes(16))).encryptor()
+
+    def begin(self, digest: bytes) -> None:
+        """The nonce is secret, so no one can choose two rounds whose streams overlap."""
+        self._stream.reset_nonce(HKDFExpand(_SHA256, 16, digest).derive(self._nonce_key))
+
+    def cover(self, words: Words, pad: Words, pad_bytes: memoryview) -> None:
+        """Put the next part of the round's mask on `words`, by way of a scratch pad."""
+        self._stream.update_into(_ZEROS[: len(pad_bytes)], pad_bytes)
+        self._apply(words, pad, words)
+
+
+def mask(
+    values: NDArray[np.floating[Any]], *, sites: int, pairs: Sequence[Pair], digest: bytes
+) -> bytes:
+    """Encode `values` and their checksum, under one mask for each pair.
+
+    `digest` names the round, and must never come twice with the same pairs.
     """
-    streams = [
-        (np.add if site < peer else np.subtract, _stream(secret, digest).update_into)
-        for peer, secret in secrets.items()
-    ]
-    words, pad = np.empty((2, min(len(values) + 1, _CHUNK)), WORD)
-    checksum = np.zeros(1, WORD)
-    masked = io.BytesIO()  # becomes bytes without a copy; fresh pages would cost as much as AES
-    masked.seek((len(values) + 1) * WORD.itemsize - 1)
-    masked.write(b"\0")
-    masked.seek(0)
-    for start in range(0, len(values) + 1, _CHUNK):
-        part = values[start : start + _CHUNK]
-        chunk = words[: len(part)]
-        fixed_point.encode(part, sites, out=chunk)
-        checksum += chunk.sum()
-        if len(part) < _CHUNK:
-            chunk = words[: len(part) + 1]
-            chunk[-1:] = checksum
-        noise = pad[: len(chunk)]
-        zeros, into = _ZEROS[: chunk.nbytes], noise.data.cast("B")
-        for apply, expand in streams:
-            expand(zeros, into)
-            apply(chunk, noise, out=chunk)
-        masked.write(chunk.data)
+    for pair in pairs:
+        pair.begin(digest)
+    masked = io.BytesIO(bytes((len(values) + 1) * WORD.itemsize))  # becomes bytes without a copy
+    words = np.frombuffer(masked.getbuffer(), WORD)
+    if len(words) * len(pairs) < _WORTH_A_THREAD:
+        _cover(_encoded(values, sites, words), pairs)
+    else:
+        half, more = (len(pairs) + 1) // 2, np.zeros(len(words), WORD)
+        with ThreadPoolExecutor(1) as helper:
+            helping = helper.submit(_cover, _chunks(more), pairs[:half])
+            _cover(_encoded(values, sites, words), pairs[half:])
+        helping.result()
+        words += more
+    del words  # or its view would force a copy
     return masked.getvalue()
 
 
-def _stream(secret: bytes, digest: bytes) -> CipherContext:
-    key = HKDFExpand(_SHA256, 16, digest).derive(secret)
-    return Cipher(algorithms.AES128(key), _FROM_ZERO).encryptor()
+def _chunks(words: Words) -> Iterator[Words]:
+    return (words[start : start + _CHUNK] for start in range(0, len(words), _CHUNK))
+
+
+def _encoded(values: NDArray[np.floating[Any]], sites: int, words: Words) -> Iterator[Words]:
+    """Fill `words` a chunk at a time, and yield each while it is in the cache."""
+    checksum = np.zeros(1, WORD)
+    for at, chunk in enumerate(_chunks(words)):
+        part = values[at * _CHUNK : (at + 1) * _CHUNK]
+        fixed_point.encode(part, sites, out=chunk[: len(part)])
+        checksum += chunk.sum()
+        if len(part) < len(chunk):
+            chunk[-1:] = checksum
+        yield chunk
+
+
+def _cover(chunks: Iterable[Words], pairs: Sequence[Pair]) -> None:
+    for chunk in chunks:
+        pad = np.empty_like(chunk)
+        pad_bytes = pad.data.cast("B")
+        for pair in pairs:
+            pair.cover(chunk, pad, pad_bytes)
 
 
 class Tally:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from numpy.typing import NDArray
 
 from fednas.privacy.fixed_point import WORD
-from fednas.privacy.masking import mask
+from fednas.privacy.masking import Pair, mask
 from fednas.privacy.protocol import MOST_BYTES, Greeting, Round, Share, Terms, label, sha256
 from fednas.privacy.refusal import Code, Refusal
 
@@ -30,7 +30,7 @@ class Member:
         self._offer = terms.sign(self._key.public_key(), identity)
         self._counter = 0
         self._cohort: bytes | None = None
-        self._secrets: dict[int, bytes] = {}
+        self._pairs: list[Pair] = []
         self._sites = 0
 
     def greet(self) -> Greeting:
@@ -51,9 +51,7 @@ class Member:
         digest = round_.digest(self.terms)
         self._counter = round_.counter
         try:
-            words = mask(
-                values, site=self._site, sites=self._sites, secrets=self._secrets, digest=digest
-            )
+            words = mask(values, sites=self._sites, pairs=self._pairs, digest=digest)
         except OverflowError as error:
             raise Refusal(Code.RANGE) from error
         return Share(digest=digest, words=words)
@@ -69,12 +67,13 @@ class Member:
         if len(offers) < self.terms.min_sites and not is_own_group:
             raise Refusal(Code.TOO_FEW)
         context = label("pair") + self.terms.study + sha256(cohort)
-        secrets = {}
+        pairs = []
         for peer in self.terms.peers(self._site, list(offers)):
             shared = self._key.exchange(self.terms.verify(offers[peer], peer))
             pair = struct.pack("<II", *sorted((self._site, peer)))
-            secrets[peer] = HKDF(SHA256(), 32, None, context + pair).derive(shared)
-        self._cohort, self._secrets, self._sites = cohort, secrets, len(offers)
+            secret = HKDF(SHA256(), Pair.SECRET_BYTES, None, context + pair).derive(shared)
+            pairs.append(Pair(secret, adds=self._site < peer))
+        self._cohort, self._pairs, self._sites = cohort, pairs, len(offers)
 
 
 class RemoteMember(Member):

@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.stats import chisquare
 
 from fednas.privacy import fixed_point
-from fednas.privacy.masking import _CHUNK, Tally, mask
+from fednas.privacy.masking import _CHUNK, Pair, Tally, mask
 from fednas.privacy.member import Member, RemoteMember
 from fednas.privacy.protocol import Round, Terms
 from fednas.privacy.refusal import Code, Refusal
@@ -101,17 +101,22 @@ def test_a_value_out_of_range_or_not_finite_is_refused(bad, dtype):
     assert refusal(sites.members[0], sites.round()) == Code.RANGE
 
 
-def test_a_mask_is_the_documented_keystream():
-    secret, digest = bytes(range(32)), b"d" * 32
-    key = hmac.digest(secret, digest + b"\x01", hashlib.sha256)[:16]  # HKDF-Expand, by hand
-    blocks = b"".join(block.to_bytes(16, "big") for block in range(_CHUNK + 1))
-    stream = np.frombuffer(
-        Cipher(algorithms.AES(key), modes.ECB()).encryptor().update(blocks), "<i8"
-    )
-    values = np.zeros(2 * _CHUNK + 1)
-    for site, peer, sign in [(0, 1, 1), (1, 0, -1)]:
-        words = mask(values, site=site, sites=2, secrets={peer: secret}, digest=digest)
-        assert np.array_equal(np.frombuffer(words, "<i8"), sign * stream)
+@pytest.mark.parametrize("peers", [1, 9])  # nine are shared between two threads
+def test_masks_are_the_documented_keystreams_round_after_round(peers):
+    secrets, values = [bytes(range(at, at + 48)) for at in range(peers)], np.zeros(2 * _CHUNK + 1)
+    pairs = [Pair(secret, adds=at % 2 == 0) for at, secret in enumerate(secrets)]
+
+    def stream(secret, digest):
+        nonce = hmac.digest(secret[16:], digest + b"\x01", hashlib.sha256)[:16]  # HKDF-Expand
+        first = int.from_bytes(nonce)
+        blocks = b"".join((first + block).to_bytes(16) for block in range(_CHUNK + 1))
+        cipher = Cipher(algorithms.AES(secret[:16]), modes.ECB())
+        return np.frombuffer(cipher.encryptor().update(blocks), "<i8")
+
+    mask(np.zeros(2), sites=10, pairs=pairs, digest=b"c" * 32)  # ends in the middle of a block
+    words = mask(values, sites=10, pairs=pairs, digest=b"d" * 32)
+    expected = sum((-1) ** at * stream(secret, b"d" * 32) for at, secret in enumerate(secrets))
+    assert np.array_equal(np.frombuffer(words, "<i8"), expected)
 
 
 def test_a_share_looks_uniform_and_so_does_any_incomplete_sum():
