@@ -1,6 +1,8 @@
 """The `fednas` command. Each module here adds its commands, and imports heavy code only in them."""
 
+import atexit
 import ctypes
+import gc
 import importlib
 import platform
 import sys
@@ -48,7 +50,14 @@ def _keep_freed_memory() -> None:
         libc.mallopt(mmap_threshold, 32 << 20)
 
 
+def _collect_less() -> None:
+    """Torch brings countless objects that never die. Looking through them costs a second a run."""
+    gc.set_threshold(10_000, 10, 100)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _collect_less()
     _keep_freed_memory()
     for module in _MODULES:
         importlib.import_module(f"{__name__}.{module}")

@@ -56,9 +56,7 @@ def read_rows(text: bytes, layout: Layout, label: str, schema: Schema) -> Table:
 
 
 def count_lines(text: bytes) -> int:
-    codes, step = np.frombuffer(text, np.uint8), 1 << 18  # ten times as quick as bytes.count
-    blocks = (codes[at : at + step] for at in range(0, len(codes), step))
-    ends = sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+    ends = text.count(b"\n")
     return ends + text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else ends
 
 
