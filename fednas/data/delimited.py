@@ -32,7 +32,9 @@ _USUAL_MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", 
 
 def read_delimited(raw: bytes, label: str, schema: Schema) -> Table:
     text, encoding = as_utf8(raw, label)
-    return read_rows(text, Layout.of(text, schema, encoding), label, schema)
+    layout = Layout.of(text, schema, encoding)
+    check_shape(label, count_lines(text), len(layout.names))
+    return read_rows(text, layout, label, schema)
 
 
 def read_rows(text: bytes, layout: Layout, label: str, schema: Schema) -> Table:
@@ -40,7 +42,6 @@ def read_rows(text: bytes, layout: Layout, label: str, schema: Schema) -> Table:
     body = memoryview(text)[layout.start :]
     if layout.spaced_quotes:  # Arrow takes a quotation mark as one only straight after a separator
         body = memoryview(bytes(body).replace(f'{separator} "'.encode(), f'{separator}"'.encode()))
-    check_shape(label, count_lines(text), len(names))
     table = Table(label, schema, names, [], np.arange(0), str(layout), "line", separator)
     if len(body):
         quoted = b'"' in text

@@ -12,7 +12,7 @@ from typing import Any
 
 from fednas.data.delimited import as_utf8, count_lines, read_rows
 from fednas.data.layout import LINE, Layout
-from fednas.data.limits import check_bytes
+from fednas.data.limits import check_bytes, check_shape
 from fednas.data.table import Table
 from fednas.study.schema import Schema
 
@@ -37,8 +37,9 @@ def read_pieces(
         layout = layout or Layout.of(text, schema, encoding)
         if cut := _cut(text, layout) if goes_on else len(text):
             piece, text = text[:cut], text[cut:]
-            table = read_rows(piece, layout, label, schema)
             lines = count_lines(piece)
+            check_shape(label, lines, len(layout.names))
+            table = read_rows(piece, layout, label, schema)
             above = lines + (0 if layout.start else layout.skipped)
             width = len(table.names) if layout.headless else 0
             layout = replace(layout, start=0, skipped=above, width=width)
