@@ -29,9 +29,10 @@ from fednas.flower.engines import check_engine
 from fednas.rows import TEST
 from fednas.spaces.objectives import objective_named
 from fednas.study import Study
+from fednas.study.engine_options import EngineOptions
 
 _PINNED, _TRIALS = "comparison.json", "trials"
-_MAY_CHANGE = {"data", "test", "device", "batch_memory", "engine", "strategy"}
+_MAY_CHANGE = {"data", "test", "device", "batch_memory", "strategy", *EngineOptions.model_fields}
 _LIBRARIES = ("fednas", "torch", "pymoo", "numpy")
 
 

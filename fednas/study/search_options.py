@@ -5,17 +5,30 @@ from typing import Literal, get_args
 from pydantic import Field, field_validator
 
 from fednas.study.compression_options import CompressionOptions
+from fednas.study.engine_options import EngineOptions
 from fednas.study.research_options import ResearchOptions
 
 Metric = Literal[
     "accuracy", "balanced_accuracy", "f1", "auroc", "average_precision", "log_loss", "r2", "mse"
 ]
 Ingredient = Literal[
-    "mutation", "crossover", "links", "formulas", "components", "bins", "tuning", "folds"
+    "mutation",
+    "crossover",
+    "links",
+    "screening",
+    "formulas",
+    "components",
+    "bins",
+    "flags",
+    "embeddings",
+    "tuning",
+    "folds",
+    "averaging",
+    "ensemble",
 ]
 
 
-class SearchOptions(ResearchOptions, CompressionOptions):
+class SearchOptions(ResearchOptions, CompressionOptions, EngineOptions):
     metric: Metric | None = Field(
         None, description="What the final choice goes by. By default accuracy, or r2."
     )
@@ -44,7 +57,6 @@ class SearchOptions(ResearchOptions, CompressionOptions):
     )
     max_features: int | None = Field(None, ge=1, description="Most columns that the model may use.")
     seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same model.")
-    engine: Literal["local", "ray"] = Field("local", description="What runs the simulated sites.")
     device: str = Field(
         "auto",
         pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
