@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 FOLDS = 5
 TEST = -1  # the fold of test rows
+UNLABELLED = -2  # the fold of rows that a supervised study can only learn a code from
+UNUSED = -3  # and of such rows of a person who is tested
+NO_LABEL = -1  # in place of a class, where the task needs none
 UNSEEN = -1  # the code of a category that the schema lacks
 
 
@@ -22,7 +25,7 @@ class SiteRows:
     name: str
     inputs: NDArray[Any]
     targets: NDArray[Any]  # int64 indices into `study.classes`, or finite float64 values
-    folds: NDArray[np.int8]  # TEST, or one of FOLDS that take turns to validate
+    folds: NDArray[np.int8]  # one of FOLDS that take turns to validate, TEST, or a fold below it
     groups: NDArray[np.int64] | None = None  # the person that each row belongs to
 
     def __len__(self) -> int:

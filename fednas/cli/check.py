@@ -68,7 +68,8 @@ def _as_text(result: "Check") -> str:
     if study.columns or study.image:
         classes = f" as {listed(study.classes)}" if study.classes else ""
         inputs = study.image.describe() if study.image else counted(len(study.columns), "column")
-        lines.append(f"Task: {study.task} {study.target!r}{classes}, from {inputs}.")
+        goal = "" if study.unsupervised else f" {study.target!r}{classes}"
+        lines.append(f"Task: {study.task}{goal}, from {inputs}.")
     findings = [one for file in result.files for one in file.findings] + result.findings
     return "\n".join(lines + (marked(findings) or ["No problems found."]))
 

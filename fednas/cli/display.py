@@ -59,7 +59,7 @@ def _status(event: dict[str, Any], time_limit: float | None) -> str:
 
 
 def print_summary(run: Path, result: dict[str, Any]) -> None:
-    model, metric, data = result["model"], result["metric"], result["data"]
+    model, metric, data = result["model"], result["test_metric"], result["data"]
     split = "test" if result["test"] else "validation"
     lines = [
         f"Model    {model['description']}",
@@ -71,6 +71,10 @@ def print_summary(run: Path, result: dict[str, Any]) -> None:
         lines.append(f"Columns  {len(model['features'])}: {_listed(model['features'])}")
     if made := [name for name in model["inputs"] if name not in model["features"]]:
         lines.append(f"Built    {_listed(made)}")
+    if threshold := model.get("threshold"):
+        flagged = (result["test"] or {}).get("flagged")
+        share = "" if flagged is None else f", as {flagged:.1%} of the test rows are"
+        lines.append(f"Flagged  rows with a score of {threshold:.4g} or more{share}")
     if split == "test":
         lines += ["", f"Test {metric} on {data['test_rows']:,} rows that no choice has seen:"]
     else:

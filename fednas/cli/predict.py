@@ -25,6 +25,9 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="The CSV file to write. By default, standard output.")
     ] = None,
+    images: Annotated[
+        Path | None, typer.Option(help="A new folder for an autoencoder's cleaned images.")
+    ] = None,
     *,
     study: Study,
 ) -> None:
@@ -39,6 +42,11 @@ def predict(
         raise UsageError(f"--out {out} would overwrite the data or the run. Choose another file.")
     reading = study.model_dump(include=set(ReadingOptions.model_fields), exclude_unset=True)
     frames = model.stream(data, **reading)
+    if images:
+        from fednas.export import pictures
+
+        pictures.check_folder(model.card, images)
+        frames = pictures.saving(frames, model.card, images)
     parts = (to_csv(frame, header=not at) for at, frame in enumerate(frames))
     try:
         if out and (out.is_file() or not out.exists()):

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 
+from fednas.coordinator.autoencoding.components import PRIVATE_PASSES
+from fednas.coordinator.autoencoding.plan import autoencoder_outlook, plan_for_autoencoder
 from fednas.coordinator.compression.schedule import Schedule
 from fednas.coordinator.images.forecast import outlook
 from fednas.coordinator.plan import plan_for_table
 from fednas.coordinator.private.allotment import Allotment
+from fednas.coordinator.profile import Profile
 from fednas.spaces.space import Cost
 from fednas.study import Study
 
@@ -31,9 +34,13 @@ def forecast(study: Study, rows: int, sites: int) -> Forecast:
     inputs = numbers + 8 * min(numbers, 64) + levels
     # A typical finalist has one layer of 64 units, over a part of a wide table's columns.
     weights = (min(inputs, 600) + max(len(study.classes), 1)) * 64
+    if study.unsupervised and not study.image:
+        plan = plan_for_autoencoder(study, Profile(rows=rows, sites=sites))
+        values = numbers + sum(len(column.categories) for column in study.columns)
+        weights = min(2 * values * 128, 400_000) + 10_000
     work = plan.work(Cost(macs=weights, parameters=weights, columns=0))
     if study.image:
-        ahead = outlook(study, rows, sites)
+        ahead = (autoencoder_outlook if study.unsupervised else outlook)(study, rows, sites)
         weights, work = ahead.typical.parameters, ahead.plan.work(ahead.typical)
     if study.image and study.epsilon is None:
         rounds, trained, scored = ahead.rounds, ahead.trained, ahead.scored
@@ -50,7 +57,7 @@ def forecast(study: Study, rows: int, sites: int) -> Forecast:
         shares = Allotment.of(study, rows, sites)
         searching = shares.generations * (shares.search_steps + 1)
         trained, scored = searching * shares.population + shares.fit_steps, 0
-        rounds = 7 + searching + shares.fit_steps
+        rounds = 7 + study.unsupervised * (PRIVATE_PASSES + 1) + searching + shares.fit_steps
     return Forecast(
         rounds=rounds + _CLOSING,
         bytes_up=round(trained * weights * _WORD),

@@ -31,6 +31,7 @@ from fednas.export.graph import to_onnx
 from fednas.privacy.ledger import Ledger
 from fednas.report import finished_page
 from fednas.study import Study
+from fednas.study.engine_options import EngineOptions
 from fednas.study.roster import Roster
 
 Event = dict[str, Any]
@@ -44,7 +45,7 @@ _MAY_CHANGE = {
     "test",
     "device",
     "batch_memory",
-    "engine",
+    *EngineOptions.model_fields,
     "time_limit",
 }
 _MOST_AT_RISK = 1.7  # seconds of work that a crash at the end of the next round would lose
@@ -138,7 +139,7 @@ class _Conductor:
     def _log(self, stage: str, note: Note) -> None:
         now, total, best = time.monotonic(), self.federation.last, self.best.best
         assert total is not None
-        metric = self.study.metric or ("accuracy" if self.study.classes else "r2")
+        metric = self.study.judged_by
         before = list(SHARES.values())[: list(SHARES).index(stage)]
         event = {
             "round": self.federation.rounds,

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from fednas.coordinator.autoencoding.stages import Autoencoding, autoencoder_stages
 from fednas.coordinator.compression.stages import Compression, Compressor
 from fednas.coordinator.construct import Construction, construct
 from fednas.coordinator.federation import Federation, PrivateFederation
@@ -55,6 +56,7 @@ class RunState(Record):
     compression: Compression = Field(default_factory=Compression)
     finish: Finish = Field(default_factory=Finish)
     images: Images = Field(default_factory=Images)
+    autoencoding: Autoencoding = Field(default_factory=Autoencoding)
     spending: Spending = Field(default_factory=Spending)
 
 
@@ -64,6 +66,9 @@ def stages(
     """A finished stage does nothing, so a resumed run starts here too."""
     if study.image and study.space:
         raise UsageError("A space of your own reads a table. Give images to it as a torch Dataset.")
+    if study.unsupervised:
+        yield from autoencoder_stages(state, federation, study, deadline)
+        return
     if study.image:
         yield from image_stages(state, federation, study, deadline)
         return
@@ -82,7 +87,7 @@ def stages(
     space = table_space(state, study)
     if not state.finish.outcome:  # `fednas compress` may ask for less than a search could give
         space.check_limits()
-    plan = plan_for_table(study, profile.rows, profile.sites, space.task.balance)
+    plan = plan_for_table(study, profile.rows, profile.sites, profile.task().balance)
     if isinstance(federation, PrivateFederation):
         states = state.spending, state.fit, state.finish
         yield from private_stages(*states, federation, space, plan, profile.test_rows, deadline)

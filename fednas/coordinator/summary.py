@@ -10,6 +10,7 @@ from fednas.coordinator.insight import importance
 from fednas.coordinator.outcome import Finalist
 from fednas.coordinator.stages import RunState
 from fednas.study import Study
+from fednas.tasks import Detect
 
 
 def summarise_run(
@@ -25,17 +26,20 @@ def summarise_run(
         accuracy = sum(confusion[commonest]) / max(winner.test.rows, 1)
         description = f"always {study.classes[commonest]}"
         baselines["constant"] = {"description": description, "test": {"accuracy": accuracy}}
+    is_labelled_detector = study.task == "detect" and (model["test"] or {}).get("auroc") is not None
     return {
         "format": 1,
         "task": study.task,
-        "metric": study.metric or winner.model.task.default_metric,
+        "metric": study.judged_by,
         "test": model["test"],
+        "test_metric": "auroc" if is_labelled_detector else study.judged_by,
         "model": model | {"bytes": model_bytes},
         "front": [
             _describe(one, study) | {"chosen": one is winner, "test": one.test and one.test.metrics}
             for one in outcome.front
         ],
         "baselines": baselines,
+        **({"pca": _by_width(state.autoencoding.pca, study)} if study.unsupervised else {}),
         "compression": summarise_compression(outcome, study),
         "importance": importance(state.insight, state.search, winner.inputs),
         "data": {
@@ -68,9 +72,19 @@ def summarise_stages(events: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return summaries
 
 
+def _by_width(scores: dict[int, float | None], study: Study) -> list[dict[str, Any]]:
+    return [
+        {"code_width": width, "validation": {study.judged_by: score}}
+        for width, score in scores.items()
+    ]
+
+
 def _describe(finalist: Finalist, study: Study) -> dict[str, Any]:
+    width, task = finalist.model.network.code_width(), finalist.model.task
     return {
         "description": finalist.description,
+        **({"code_width": width} if width else {}),
+        **({"threshold": task.threshold} if isinstance(task, Detect) else {}),
         "features": [study.columns[column].name for column in finalist.model.columns],
         "inputs": finalist.inputs,
         "macs": finalist.macs,

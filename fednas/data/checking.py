@@ -56,5 +56,6 @@ def _kinds(table: Table, study: Study) -> dict[str, str]:
         names = table.names if len(set(table.names)) == len(table.names) else []
         return {name: Sample(name, [(table, rows)]).kind() or "ignored" for name in names}
     kinds: dict[str | None, str] = {table.find(one.name): one.kind for one in study.columns}
-    kinds[table.find(str(study.target))] = "number" if study.task == "regress" else "category"
+    if study.target and study.task != "reconstruct":
+        kinds[table.find(study.target)] = "number" if study.task == "regress" else "category"
     return {name: kinds.get(name, "ignored") for name in table.names}

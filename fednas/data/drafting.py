@@ -10,6 +10,7 @@ import numpy as np
 from fednas.data.encoding import measure
 from fednas.data.findings import Finding, columns_named, listed
 from fednas.data.identifiers import grouping, is_naming, is_numbering
+from fednas.data.labels import with_optional_target
 from fednas.data.pool import column_and_pattern
 from fednas.data.sample import Parts, Sample, natural_order, usual_spelling
 from fednas.data.table import Table
@@ -31,13 +32,20 @@ _CODES = "Read the {} as categories, for the leading zeros. If that is wrong, us
 _RESPELLED = "Merged labels that differ only in letter case or the like in the {}."
 
 
-def with_target(tables: Sequence[Table], study: Study, findings: list[Finding]) -> Study:
+def with_target(
+    tables: Sequence[Table], study: Study, findings: list[Finding], held_out: Sequence[Table] = ()
+) -> Study:
     """The study with its target's name, its task and its classes settled."""
+    if study.unsupervised:
+        return with_optional_target([*tables, *held_out], study, findings)
+    if study.learns_code:  # a whole site may be without labels
+        tables = [one for one in tables if one.find(one.target or study.target or "")] or tables
     first = tables[0]
     wanted = first.target or study.target
     if wanted is None:
         raise UsageError(
-            f"Name the column to predict with --target. {first.label} has {listed(first.names)}."
+            f"Name the column to predict with --target. {first.label} has {listed(first.names)}. "
+            "Without labels, use --task reconstruct or --task detect."
         )
     name = usual_spelling(Counter(table.require(wanted, "the target") for table in tables))
     study = study.replace(target=name, width=len(first.names) if first.positional else study.width)
@@ -114,7 +122,7 @@ def with_columns(parts: Parts, study: Study, findings: list[Finding]) -> Study:
 
 
 def _no_inputs(tables: Sequence[Table], study: Study) -> list[str]:
-    names = [str(study.target), *study.ignore]
+    names = [*filter(None, [study.target]), *study.ignore]
     if study.group:
         names.append(column_and_pattern(tables[0], study.group, "--group")[0])
     if study.partition.startswith("column:"):

@@ -109,9 +109,7 @@ def unseen_note(column: Column, count: int, labels: Sequence[str] = ()) -> str:
     )
 
 
-def report_unseen(
-    table: Table, columns: Sequence[Column], inputs: Sequence[Floats], *, show: bool = True
-) -> None:
+def report_unseen(table: Table, columns: Sequence[Column], inputs: Sequence[Floats]) -> None:
     """Note the unseen categories by name, for a site's own eyes."""
     for column, count in count_unseen(columns, inputs).items():
         table.note(unseen_note(column, count, unseen_labels(table, column.name, column.categories)))

@@ -5,11 +5,13 @@ In that order no test row has a say in which columns and categories the model ge
 
 import secrets
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fednas import plugins
 from fednas.data.drafting import RARE, with_columns, with_target
@@ -17,15 +19,16 @@ from fednas.data.encoding import as_matrix, report_unseen, unseen_labels
 from fednas.data.findings import Finding, counted, listed, log, require_settled
 from fednas.data.images import loading as images
 from fednas.data.images.catalogue import Catalogue
+from fednas.data.labels import is_labelled
 from fednas.data.partitions import Indices, deal, members, units
 from fednas.data.pool import Pool
 from fednas.data.review import compare_sites, review
 from fednas.data.sample import natural_order
 from fednas.data.sources import Source, path_of, read_table
-from fednas.data.splits import Splitter, row_identities
+from fednas.data.splits import Folds, Splitter, row_identities
 from fednas.data.table import Table
 from fednas.errors import UsageError
-from fednas.rows import FOLDS, TEST, SiteRows
+from fednas.rows import FOLDS, TEST, UNLABELLED, UNUSED, SiteRows
 from fednas.study import Study
 from fednas.study.data_options import MAX_SITES
 from fednas.study.schema import fold
@@ -89,16 +92,17 @@ def load_site(
         matrix = as_matrix(inputs, rows)
     splitter = _splitter(pool, study, study.test_fraction, secret)
     identities = row_identities(matrix, pool.targets)
-    folds = splitter.split([rows], start=zlib.crc32(name.encode()), identities=identities)
+    folds = _folds(splitter, pool, [rows], study, zlib.crc32(name.encode()), identities)
     require_settled(table.findings)
-    if study.classes and (labels := unseen_labels(table, str(study.target), study.classes)):
+    target = study.classes and table.find(study.target or "")
+    if target and (labels := unseen_labels(table, target, study.classes)):
         table.note(f"the study's classes lack {listed(labels)}.")
     findings = table.findings
     if study.columns:
-        report_unseen(table, study.columns, inputs, show=True)
+        report_unseen(table, study.columns, inputs)
         findings = findings + review(study, table, inputs, pool.targets, rows)
     require_settled(findings)
-    return SiteRows(name, matrix, pool.targets, folds, splitter.groups), findings
+    return SiteRows(name, matrix, _finite(pool, folds), folds, splitter.groups), findings
 
 
 def draft_schema(data: Sequence[Source], study: Study) -> Study:
@@ -149,14 +153,14 @@ def federate(
     secret: bytes | None = None,
 ) -> tuple[Study, list[SiteRows]]:
     """The resolved study and its sites. Faults that allow it are recorded, and not raised."""
-    study = with_target(tables, images.with_task([*tables, *held_out], study), findings)
-    pool = Pool([*tables, *held_out], study)
+    study = with_target(tables, images.with_task([*tables, *held_out], study), findings, held_out)
+    pool = Pool(tables, study, held_out)
     splitter = _splitter(pool, study, 0 if held_out else study.test_fraction, secret)
     groups, own = splitter.groups, int(np.sum(pool.origin < len(tables)))
     names, site_of = _place(pool, tables, own, study, groups)
     own_rows = members(site_of, len(names))
-    folds = splitter.split(own_rows)
-    learning = np.flatnonzero(folds != TEST)
+    folds = _folds(splitter, pool, own_rows, study)
+    learning = np.flatnonzero(folds > TEST)
     if (count := len(learning if groups is None else np.unique(groups[learning]))) < FOLDS:
         what = counted(count, "row" if groups is None else "group")
         raise UsageError(f"There is too little to learn from: {what}. It takes at least {FOLDS}.")
@@ -185,10 +189,9 @@ def federate(
             )
         matrix = as_matrix(inputs, np.concatenate(at_sites))
     matrices = np.split(matrix, np.cumsum(list(map(len, at_sites)))[:-1])
+    targets = _finite(pool, folds)
     sites = [
-        SiteRows(
-            name, part, pool.targets[rows], folds[rows], None if groups is None else groups[rows]
-        )
+        SiteRows(name, part, targets[rows], folds[rows], None if groups is None else groups[rows])
         for name, part, rows in zip(names, matrices, at_sites, strict=True)
     ]
     return study.replace(sites=len(sites), date_order=_date_order(tables, study)), sites
@@ -212,7 +215,7 @@ def _splitter(pool: Pool, study: Study, test_fraction: float, secret: bytes | No
         )
     groups, people = pool.keys(study.group, "--group") if study.group else (None, [])
     return Splitter(
-        pool.targets,
+        np.zeros_like(pool.targets) if study.unsupervised else pool.targets,
         test_fraction,
         study.seed,
         groups=groups,
@@ -220,6 +223,28 @@ def _splitter(pool: Pool, study: Study, test_fraction: float, secret: bytes | No
         times=pool.times(study.time) if study.time else None,
         secret=None if study.epsilon is None else secret or secrets.token_bytes(32),
     )
+
+
+def _folds(
+    splitter: Splitter,
+    pool: Pool,
+    sites: Sequence[Indices],
+    study: Study,
+    start: int = 0,
+    identities: Iterable[bytes] | None = None,
+) -> Folds:
+    """A supervised study splits its labelled rows, and keeps the others in a fold of their own."""
+    folds = splitter.split(sites, start, identities)
+    if study.learns_code:
+        people = units(splitter.groups, len(folds))[1]
+        labelled = is_labelled(pool.targets)
+        is_tested = np.isin(people, people[labelled & (folds == TEST)])
+        folds[~labelled] = np.where(is_tested, UNUSED, UNLABELLED)[~labelled]
+    return folds
+
+
+def _finite(pool: Pool, folds: Folds) -> NDArray[Any]:
+    return np.where(folds < TEST, 0, pool.targets)
 
 
 def _place(
@@ -245,7 +270,9 @@ def _place(
         count = study.sites or DEFAULT_SITES
         together = None if groups is None else groups[:own]
         names = [f"site-{at + 1}" for at in range(count)]
-        site_of = deal(pool.targets[:own], count, study.partition, study.seed, together)
+        site_of = deal(
+            np.nan_to_num(pool.targets[:own]), count, study.partition, study.seed, together
+        )
     if study.sites not in (None, len(names)):
         raise UsageError(f"--sites is {study.sites}, but the data make {len(names)}. Drop --sites.")
     return names, site_of

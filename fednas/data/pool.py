@@ -1,4 +1,4 @@
-"""The labelled rows of several tables, laid end to end."""
+"""The usable rows of several tables, laid end to end."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,17 +7,25 @@ import numpy as np
 import pandas as pd
 
 from fednas.data.encoding import encode_inputs, encode_targets, measure
+from fednas.data.labels import optional_targets
 from fednas.data.numbers import Floats
 from fednas.data.partitions import Indices
 from fednas.data.table import Table
 from fednas.errors import UsageError
-from fednas.study.schema import Column, Schema, fold
+from fednas.study import Study
+from fednas.study.schema import Column, fold
 
 
 class Pool:
-    def __init__(self, tables: Sequence[Table], schema: Schema) -> None:
-        self.tables = tables
-        self.rows, targets = zip(*(encode_targets(table, schema) for table in tables), strict=True)
+    def __init__(
+        self, tables: Sequence[Table], study: Study, held_out: Sequence[Table] = ()
+    ) -> None:
+        """A row without a target is left out, unless the study can learn from it or test on it."""
+        own = optional_targets if study.unsupervised or study.learns_code else encode_targets
+        tested = optional_targets if study.unsupervised else encode_targets
+        parts = [own(one, study) for one in tables] + [tested(one, study) for one in held_out]
+        self.tables = tables = [*tables, *held_out]
+        self.rows, targets = zip(*parts, strict=True)
         self.targets = np.concatenate(targets)
         sizes = [len(rows) for rows in self.rows]
         self.origin = np.repeat(np.arange(len(tables)), sizes)  # each row's table

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fednas.data.encoding import as_matrix
 from fednas.data.findings import Finding, columns_named, counted, listed
+from fednas.data.labels import is_labelled
 from fednas.data.missing_codes import missing_codes
 from fednas.data.numbers import Floats
 from fednas.data.partitions import Indices
@@ -33,21 +34,15 @@ def review(
     measured = {names[at]: inputs[at] for at in numeric}
     if study.task == "regress":
         measured[str(study.target)] = targets
-    elif all(label.removeprefix("-").isdecimal() for label in study.classes):
+    elif study.task == "classify" and all(x.removeprefix("-").isdecimal() for x in study.classes):
         measured[str(study.target)] = np.array([float(one) for one in study.classes])[targets]
     findings = missing_codes(
         ((name, values[rows]) for name, values in measured.items() if table.find(name)),
         lambda name, code: code in table.cells(name).conventions.not_missing,
     )
 
-    sample = _some(rows, len(names))
-    if telling := [names[at] for at in _giveaways(as_matrix(inputs, sample), targets[sample])]:
-        findings.append(
-            Finding(
-                f"The {columns_named(telling)} may give away the target {study.target!r}. What is "
-                f"known only after the outcome should go: --ignore {shlex.quote(telling[0])}"
-            )
-        )
+    if not study.unsupervised:
+        findings += _of_target(study, inputs, targets, rows[is_labelled(targets[rows])])
     if repeats := _repeats(inputs, targets):
         findings.append(
             Finding(
@@ -55,17 +50,6 @@ def review(
                 "input and the target. If they are copies, remove them: they flatter the score."
             )
         )
-    if study.classes:
-        counts = np.bincount(targets, minlength=len(study.classes))
-        is_rare = (counts < _RARE_CLASS) | (counts < counts.sum() / len(counts) / 100)
-        if rare := [study.classes[at] for at in np.flatnonzero(is_rare & (counts > 0))]:
-            findings.append(
-                Finding(
-                    f"Very rare among the classes of {study.target!r}: {listed(rare)}, with at "
-                    f"most {counted(counts[is_rare].max(), 'row')}. Look for a misspelt label, or "
-                    "merge classes."
-                )
-            )
     dates = [column.name for column in study.columns if column.kind == "date"]
     if dates and not study.time and not study.test:
         findings.append(
@@ -77,17 +61,40 @@ def review(
     return findings
 
 
+def _of_target(
+    study: Study, inputs: Sequence[Floats], targets: NDArray[Any], rows: Indices
+) -> Iterator[Finding]:
+    sample = _some(rows, len(inputs))
+    giveaways = _giveaways(as_matrix(inputs, sample), targets[sample]) if len(rows) else ()
+    if telling := [study.columns[at].name for at in giveaways]:
+        yield Finding(
+            f"The {columns_named(telling)} may give away the target {study.target!r}. What is "
+            f"known only after the outcome should go: --ignore {shlex.quote(telling[0])}"
+        )
+    if study.classes:
+        counts = np.bincount(targets[is_labelled(targets)], minlength=len(study.classes))
+        is_rare = (counts < _RARE_CLASS) | (counts < counts.sum() / len(counts) / 100)
+        if rare := [study.classes[at] for at in np.flatnonzero(is_rare & (counts > 0))]:
+            yield Finding(
+                f"Very rare among the classes of {study.target!r}: {listed(rare)}, with at most "
+                f"{counted(counts[is_rare].max(), 'row')}. Look for a misspelt label, or merge "
+                "classes."
+            )
+
+
 def compare_sites(
     study: Study, inputs: Sequence[Floats], targets: NDArray[Any], sites: dict[str, Indices]
 ) -> list[Finding]:
     """Columns that one site seems to measure in other units, or to code in other words."""
     columns = [(column.name, column.kind) for column in study.columns]
-    columns.append((str(study.target), "category" if study.classes else "number"))
+    if not study.unsupervised:
+        columns.append((str(study.target), "category" if study.classes else "number"))
+        inputs = [*inputs, targets]
     chosen = {name: _some(rows, len(columns) * len(sites)) for name, rows in sites.items()}
     names = [name for name, rows in chosen.items() if len(rows) >= 10]
     if len(names) < 2:
         return []
-    matrix = as_matrix([*inputs, targets], np.concatenate([chosen[name] for name in names]))
+    matrix = as_matrix(inputs, np.concatenate([chosen[name] for name in names]))
     samples = np.split(matrix, np.cumsum([len(chosen[name]) for name in names])[:-1])
     found = defaultdict(list)
     for site, at in _rescaled(samples):

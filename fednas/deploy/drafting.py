@@ -9,12 +9,13 @@ from fednas.deploy.site_folder import MACHINE
 from fednas.errors import UsageError
 from fednas.files import write_whole
 from fednas.study import Study
+from fednas.study.engine_options import EngineOptions
 from fednas.study.roster import SiteCard, host_and_port
 from fednas.study.settings import read_text
 
 SYSTEM_TRUST = "system"
 
-_ONE_MACHINE = ("data", "test", "sites", "partition", "engine", *MACHINE)
+_ONE_MACHINE = ("data", "test", "sites", "partition", *EngineOptions.model_fields, *MACHINE)
 
 
 def tls_files(study_file: Path) -> tuple[Path, Path]:
@@ -93,11 +94,11 @@ def schema_from_list(path: Path, study: Study) -> Study:
                 raise UsageError(f"{path} has a blank or repeated name in {line!r}.")
             listed[name] = _items(values) if colon else []
     outcome = listed.pop(study.target or "", None)
-    if outcome is None:
+    if outcome is None and (study.target or not study.unsupervised):
         raise UsageError("Name one of the listed columns with --target.")
-    classes = [] if outcome in ([], ["number"]) else outcome
+    classes = [] if not outcome or outcome == ["number"] else outcome
     task = study.task or ("classify" if classes else "regress" if outcome else None)
-    if task is None or (len(classes) < 2 if task == "classify" else classes):
+    if task is None or (len(classes) < 2 if task == "classify" else classes and task == "regress"):
         raise UsageError(
             f"List the target as '{study.target}: number' to regress, or with two or more "
             f"classes, as '{study.target}: no, yes', to classify."

@@ -1,9 +1,10 @@
 """What model.onnx says about itself: its inputs, their form, and the meaning of its outputs."""
 
+import json
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from pydantic import SerializerFunctionWrapHandler, field_validator, model_serializer
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from fednas.study.schema import Schema
 
@@ -37,17 +38,20 @@ class ModelCard(Schema):
             shared | {"columns": columns, "forms": forms, "positive": positive}
         )
 
-    @field_validator("columns", mode="before")
     @classmethod
-    def _bare_names_are_numbers(cls, columns: Any) -> Any:
-        return [{"name": one, "kind": "number"} if isinstance(one, str) else one for one in columns]
+    def parse(cls, text: str, inputs: Sequence[str]) -> Self:
+        """An input of the graph that the text does not list is a number."""
+        fields = json.loads(text)
+        if "image" not in fields:
+            listed = {column["name"]: column for column in fields.get("columns", [])}
+            fields["columns"] = [listed.get(one, {"name": one, "kind": "number"}) for one in inputs]
+        return cls.model_validate(fields)
 
     @model_serializer(mode="wrap")
     def _without_defaults(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         """Once its weights are compressed, much of a wide table's file is the list of columns."""
         fields, whole = type(self).model_fields, serialize(self)
-        listed = whole["columns"]
-        whole["columns"] = [one["name"] if one["kind"] == "number" else one for one in listed]
+        whole["columns"] = [one for one in whole["columns"] if one["kind"] != "number"]
         return {
             name: value
             for name, value in whole.items()

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
-from fednas.compression.grid import Grid
+from fednas.compression.grid import Grid, narrowest
 from fednas.export.builder import Builder, Value
 from fednas.networks.network import Weights
 
 _INTEGERS = {4: TensorProto.INT4, 8: TensorProto.INT8}
-_FEWEST_TO_HALVE = 16  # values; with fewer, the cast costs more than it saves
+_FEWEST_TO_NARROW = 16  # values; with fewer, the cast costs more than it saves
 _UNNOTICED = 2e-7  # standard deviations: float32's own rounding
 
 
@@ -28,9 +28,8 @@ def quantised(graph: Builder, tensor: Weights, grid: Grid | None) -> Value:
 
 
 def doubles(graph: Builder, values: NDArray[Any], scale: NDArray[Any]) -> Value:
-    """Kept as float32 where that moves none of them noticeably, against its `scale`."""
-    with np.errstate(over="ignore"):
-        singles = values.astype(np.float32)
-    if len(values) < _FEWEST_TO_HALVE or (np.abs(singles - values) > _UNNOTICED * scale).any():
+    """Kept in fewer bits where that moves none of them noticeably, against its `scale`."""
+    narrow = narrowest(values, _UNNOTICED * scale)
+    if len(values) < _FEWEST_TO_NARROW or narrow is values:
         return values
-    return graph.add("Cast", singles, to=TensorProto.DOUBLE)
+    return graph.add("Cast", narrow, to=TensorProto.DOUBLE)

@@ -17,13 +17,22 @@ _TRACED_OPSET, _OPSET = 20, 21
 
 
 def add_module(graph: Builder, layer: Custom, weights: Mapping[str, Value], values: str) -> str:
-    module = layer.order.build()
+    """A weight that the graph computes, from integers, takes the place of a traced stand-in."""
+    module, prefix, computed = layer.order.build(), graph.name("module/"), {}
+    generator = torch.Generator().manual_seed(0)
     for name in layer.shapes():
-        module.get_parameter(name.removeprefix(PREFIX)).data = torch.tensor(weights[name])
-    traced = onnx.compose.add_prefix_graph(_trace(module, layer).graph, graph.name("module/"))
+        parameter = module.get_parameter(own := name.removeprefix(PREFIX))
+        if isinstance(weight := weights[name], str):
+            parameter.data.normal_(generator=generator)  # the tracer would merge equal ones
+            computed[prefix + own] = weight
+        else:
+            parameter.data = torch.tensor(weight)
+    traced = onnx.compose.add_prefix_graph(_trace(module, layer).graph, prefix)
+    for node in traced.node:
+        node.input[:] = [computed.get(name, name) for name in node.input]
     graph.nodes += [onnx.helper.make_node("Identity", [values], [traced.input[0].name])]
     graph.nodes += traced.node
-    graph.constants += traced.initializer
+    graph.constants += [one for one in traced.initializer if one.name not in computed]
     return traced.output[0].name
 
 
@@ -54,6 +63,7 @@ def _trace(module: torch.nn.Module, layer: Custom) -> onnx.ModelProto:
             input_names=["rows"],
             dynamic_axes={"rows": [0]},
             opset_version=_TRACED_OPSET,
+            do_constant_folding=False,  # which would rename the weights
             dynamo=False,  # the newer exporter takes seconds, and another dependency
         )
     return onnx.version_converter.convert_version(onnx.load_from_string(file.getvalue()), _OPSET)

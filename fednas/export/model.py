@@ -12,7 +12,6 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from fednas.data.encoding import (
     count_unseen,
@@ -24,10 +23,12 @@ from fednas.data.encoding import (
 from fednas.data.findings import Finding, log, require_settled
 from fednas.data.images.catalogue import PATH, Catalogue
 from fednas.data.images.decoding import decode
+from fednas.data.labels import optional_targets
 from fednas.data.partitions import Indices
 from fednas.data.sources import Source, read_tables
 from fednas.data.table import Table
 from fednas.errors import UsageError
+from fednas.export.answers import answers, assessed
 from fednas.export.card import IMAGE_INPUT, METADATA_KEY, ModelCard
 from fednas.study.data_options import ReadingOptions
 from fednas.study.schema import Column, fold
@@ -36,6 +37,8 @@ _CHUNK_ROWS = 4096
 _CHUNK_CELLS = 1 << 20
 _CHUNK_PIXELS = 1 << 17
 _FRAME_CELLS = 1 << 22
+
+Framing = Callable[[ModelCard, list[NDArray[Any]]], pd.DataFrame]
 
 
 class Model:
@@ -50,8 +53,8 @@ class Model:
                 f"{label} is not a model made by fednas. Give a run's folder or its model.onnx."
             ) from error
         try:
-            self.card = ModelCard.model_validate_json(card)
-        except ValidationError as error:
+            self.card = ModelCard.parse(card, [one.name for one in session.get_inputs()])
+        except (ValueError, TypeError) as error:
             raise UsageError(f"{label} is from another version of fednas. Use that one.") from error
         self._session = session
 
@@ -81,7 +84,7 @@ class Model:
         Unseen categories are counted in warnings of the logger "fednas".
         """
         predictions = pd.concat(self.stream(source, **reading), ignore_index=True)
-        if self.card.classes:
+        if self.card.task == "classify":
             predictions["prediction"] = predictions["prediction"].map(self._python_labels())
         if isinstance(source, pd.DataFrame):
             predictions.index = source.index
@@ -93,15 +96,17 @@ class Model:
         for table in _one_ahead(self._read(source, reading, whole=False)):
             if table.broken:
                 report_broken(table, fatal=True)
-            yield from self._run(table, np.arange(len(table)), unseen)
+            yield from self._run(table, np.arange(len(table)), unseen, answers)
         _log_unseen(table, unseen)
 
     def predict_labelled(self, source: Source, **reading: Any) -> tuple[pd.DataFrame, NDArray[Any]]:
-        """Predictions for the rows that have a target, and those targets as `SiteRows` has them."""
+        """What to assess of the rows that can be, and their targets as `SiteRows` has them."""
         [table] = self._read(source, reading, whole=True)
-        rows, targets = encode_targets(table, self.card)
+        rows, targets = (optional_targets if self.card.unsupervised else encode_targets)(
+            table, self.card
+        )
         unseen: Counter[Column] = Counter()
-        predictions = pd.concat(self._run(table, rows, unseen), ignore_index=True)
+        predictions = pd.concat(self._run(table, rows, unseen, assessed), ignore_index=True)
         _log_unseen(table, unseen)
         return predictions.drop(columns=PATH, errors="ignore"), targets
 
@@ -112,7 +117,9 @@ class Model:
         changes["not_missing"] = self.card.not_missing + given.not_missing
         return read_tables(source, self.card.model_copy(update=changes), held_out=True, whole=whole)
 
-    def _run(self, table: Table, rows: Indices, unseen: Counter[Column]) -> Iterator[pd.DataFrame]:
+    def _run(
+        self, table: Table, rows: Indices, unseen: Counter[Column], framed: Framing
+    ) -> Iterator[pd.DataFrame]:
         """The answers for these rows, in frames of bounded size. Adds to `unseen`."""
         feed: Callable[[slice], dict[str, Any]]
         if isinstance(table, Catalogue):
@@ -134,14 +141,10 @@ class Model:
         for first in range(0, len(rows), stride):
             starts = range(first, min(first + stride, len(rows)), step)
             chunks = [self._session.run(None, feed(slice(at, at + step))) for at in starts]
-            frame = self._frame([np.concatenate(parts) for parts in zip(*chunks, strict=True)])
+            frame = framed(self.card, list(map(np.concatenate, zip(*chunks, strict=True))))
             if isinstance(table, Catalogue) and table.paths:
                 frame.insert(0, PATH, [table.paths[row] for row in rows[first : first + stride]])
             yield frame
-
-    def _frame(self, outputs: list[NDArray[Any]]) -> pd.DataFrame:
-        shares = {f"p_{label}": outputs[1][:, at] for at, label in enumerate(self.card.classes)}
-        return pd.DataFrame({"prediction": outputs[0], **shares})
 
     def _python_labels(self) -> dict[str, Any]:
         """Each class as the value that pandas reads it as, so that it equals the user's label."""

@@ -41,38 +41,39 @@ def prepare(
 
     blocks = []
     if len(numbers):
-        values, missing = _standardise(graph, features, columns, numbers)
+        values = standardised(graph, features, columns, numbers)
+        missing = graph.add("IsNaN", values)
+        values = graph.add("Where", missing, np.float32(0), values)
+        values = graph.add("Clip", values, np.float32(-FAR), np.float32(FAR))
         blocks.append(values)
         if len(components):
-            parts = graph.add("Gather", values, np.searchsorted(numbers, mixed), axis=1)
+            parts = graph.pick(values, np.searchsorted(numbers, mixed))
             parts = graph.add("Clip", parts, np.float32(-USUAL), np.float32(USUAL))
             if grid := model.grids.get("components"):
                 grid = grid.model_copy(update={"steps": grid.steps[:, components - terms]})
             directions = quantised(graph, features.components[:, components - terms], grid)
             blocks.append(graph.add("MatMul", parts, directions))
         if len(flags):
-            gaps = graph.add("Gather", missing, np.searchsorted(numbers, flagged), axis=1)
+            gaps = graph.pick(missing, np.searchsorted(numbers, flagged))
             blocks.append(graph.add("Cast", gaps, to=TensorProto.FLOAT))
-    blocks += [_code(graph, columns[at]) for at in categories]
+    blocks += [category_code(graph, columns[at]) for at in categories]
     order = np.concatenate([numbers, components, flags, categories])
     return graph.join(blocks), {int(source): place for place, source in enumerate(order)}
 
 
-def _standardise(
+def standardised(
     graph: Builder, features: Features, columns: Sequence[Column], numbers: NDArray[np.integer]
-) -> tuple[str, str]:
+) -> str:
+    """A missing value stays NaN."""
     scaled = features.scaled.only(numbers)
     raw = [columns[at].name for at in scaled.terms.columns]
     raw += [_formula(graph, formula, columns) for formula in scaled.terms.formulas]
     centre, scale = (doubles(graph, one, scaled.scale) for one in (scaled.centre, scaled.scale))
     values = graph.add("Div", graph.add("Sub", graph.join(raw), centre), scale)
-    values = graph.add("Cast", values, to=TensorProto.FLOAT)
-    missing = graph.add("IsNaN", values)
-    values = graph.add("Where", missing, np.float32(0), values)
-    return graph.add("Clip", values, np.float32(-FAR), np.float32(FAR)), missing
+    return graph.add("Cast", values, to=TensorProto.FLOAT)
 
 
-def _code(graph: Builder, column: Column) -> str:
+def category_code(graph: Builder, column: Column) -> str:
     return graph.add(
         "LabelEncoder",
         column.name,

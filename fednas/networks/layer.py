@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -30,6 +30,11 @@ class Pass:
     batch: int = 0  # the rows that randomness is drawn for, however many the stack holds
     rows: slice = field(default_factory=lambda: slice(None))  # those of the batch in this pass
     tape: Tape | None = None  # kept in private training
+    penalty: Tensor | float = 0.0  # [stack, rows]: what layers add to each row's training loss
+
+    @property
+    def training(self) -> bool:
+        return self.generator is not None
 
     def noised(self, values: Tensor) -> Tensor:
         """Changes `values` in place."""
@@ -61,6 +66,9 @@ def on_device(array: NDArray[Any] | list[int], device: torch.device) -> Tensor:
 
 class Layer(Record):
     """Layers treat each row on its own: batch statistics would be wrong for skewed sites."""
+
+    # Whether the number and order of the units that it reads are fixed, so that none may be pruned.
+    rearranges: ClassVar[bool] = False
 
     def shapes(self) -> Shapes:
         return {}

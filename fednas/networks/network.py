@@ -3,23 +3,31 @@
 import functools
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
+import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
+from fednas.networks.autoencoding import Code, Columns, Output, Shrink
 from fednas.networks.convolution import Conv, Flatten, Pool
 from fednas.networks.custom import Custom
 from fednas.networks.dense import Activation, Dense
 from fednas.networks.encode import Encode
+from fednas.networks.kinds import Mask, Noise, SparseCode, VariationalCode
 from fednas.networks.layer import Layer, Pass, Shapes
 from fednas.networks.pixels import Augment, Mirror, Pixels
+from fednas.networks.upsampling import Unflatten, Unfold
 
 Weights = NDArray[np.float32]
 Vectors = TypeVar("Vectors", Tensor, NDArray[Any])
+
+REFILLS = 4
+_NUDGE = 0.1  # standard deviations
 
 
 class _Group(Layer):
@@ -68,6 +76,9 @@ class Network(_Group):
     def parameters(self) -> int:
         return sum(map(math.prod, self.shapes().values()))
 
+    def code_width(self) -> int | None:
+        return next((layer.width for layer in self.leaves() if isinstance(layer, Code)), None)
+
     def start(self, rng: Generator) -> Weights:
         weights = np.zeros(self.parameters(), np.float32)
         tensors = self.tensors(weights)
@@ -102,9 +113,46 @@ class Network(_Group):
         )
 
 
-_ForImages = Pixels | Augment | Mirror | Conv | Pool | Flatten
+class Refill(Network):
+    """An autoencoder for rows with gaps. It starts from the mean, and then from its own answers."""
+
+    kind: Literal["refill"] = "refill"  # type: ignore[assignment]
+
+    def forward(self, values: Tensor, run: Pass) -> Tensor:
+        gaps = values.isnan()
+        outputs = super().forward(values.masked_fill(gaps, 0), run)
+        if outputs.shape != values.shape:  # or only rows with gaps would cause an error
+            raise ValueError("Request refused: the outputs cannot fill the gaps.")
+        for _ in range(REFILLS if not run.training and gaps.any() else 0):
+            outputs = super().forward(outputs.where(gaps, values), run)
+        return outputs
+
+
+class Contractive(Network):
+    """An encoder that pays in training for how far a small nudge to a row moves its code.
+
+    On average that is the squared norm of its Jacobian.
+    """
+
+    kind: Literal["contractive"] = "contractive"  # type: ignore[assignment]
+    weight: NonNegativeFloat
+
+    def forward(self, values: Tensor, run: Pass) -> Tensor:
+        steady = replace(run, dropout=0.0)
+        code = super().forward(values, steady)
+        if run.training:
+            nudge = _NUDGE * run.draw(torch.randn, values, values.shape[2:])
+            moved = super().forward(values + nudge.to(values.dtype), steady) - code
+            run.penalty = run.penalty + self.weight * (moved / _NUDGE).square().flatten(2).mean(2)
+        return code
+
+
+_ForImages = Pixels | Augment | Mirror | Conv | Pool | Flatten | Unflatten | Unfold
+_Kinds = Noise | Mask | SparseCode | VariationalCode | Contractive
+_ForAutoencoders = Columns | Refill | Code | Output | Shrink | _Kinds
 AnyLayer = Annotated[
-    Encode | Dense | Activation | Sum | Network | _ForImages | Custom, Field(discriminator="kind")
+    Encode | Dense | Activation | Sum | Network | _ForImages | _ForAutoencoders | Custom,
+    Field(discriminator="kind"),
 ]
 
 

@@ -25,6 +25,8 @@ def interval(scores: Scores, metric: str) -> Interval | None:
         return None
     if metric in ("log_loss", "mse", "r2"):
         return _of_mean_loss(scores, metric, value)
+    if metric == "separation":
+        return value - _Z * scores.loss_error, value + _Z * scores.loss_error
     trials = _trials(scores, metric)
     if not trials:
         return None

@@ -12,6 +12,7 @@ from fednas.report.course import front_chart, population_chart, progress_chart
 from fednas.report.diagram import boxes
 from fednas.report.quality import confusion, quality_charts
 from fednas.report.ranking import beside_alone, beside_baselines
+from fednas.report.rebuilding import column_errors, distribution_chart, width_chart
 from fednas.study import Study
 
 Events = list[dict[str, Any]]
@@ -36,6 +37,7 @@ def finished_page(study: Study, result: dict[str, Any], outcome: Outcome, events
     """`result` is the content of result.json."""
     winner = outcome.winner
     scores = winner.test or winner.validation
+    classes = ("normal", "anomaly") if study.task == "detect" else study.classes
     return render(
         "finished.html",
         study=study,
@@ -43,10 +45,13 @@ def finished_page(study: Study, result: dict[str, Any], outcome: Outcome, events
         scores=scores,
         absences=len({event["sites"] for event in events}) > 1,
         metric=wording.Metric(result["metric"]),
+        by_width=width_chart(result) if study.unsupervised else None,
+        distribution=distribution_chart(scores, result["model"].get("threshold")),
+        by_column=column_errors(scores, result["model"]["features"]),
         ranking=beside_baselines(result, outcome),
         alone=beside_alone(result),
         confusion=confusion(scores, study.classes),
-        quality=quality_charts(scores, study.classes, study.target or "the target"),
+        quality=quality_charts(scores, classes, study.target or "the target"),
         network=boxes(winner.model.network),
         losses=[member.validation.loss for member in outcome.front],
         front=front_chart(result),

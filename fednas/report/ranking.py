@@ -6,7 +6,7 @@ from typing import Any
 from fednas.coordinator.outcome import Finalist, Outcome
 from fednas.report.chart import Axis
 from fednas.report.intervals import Interval, interval
-from fednas.report.wording import Metric, counted
+from fednas.report.wording import Metric, capitalised, counted
 
 _FURTHEST = 2  # times the intervals' whole range
 
@@ -39,7 +39,7 @@ class Ranking:
 
 def beside_baselines(result: dict[str, Any], outcome: Outcome) -> Ranking:
     """On test rows. Without any, on validation rows, where an interval would mislead."""
-    metric, tested = result["metric"], result["test"] is not None
+    metric, tested = result["test_metric"], result["test"] is not None
     split = "test" if tested else "validation"
 
     def entry(name: str, one: Finalist) -> Entry:
@@ -54,7 +54,7 @@ def beside_baselines(result: dict[str, Any], outcome: Outcome) -> Ranking:
         if metric not in (stated.get(split) or {}):
             continue
         if name in outcome.baselines:
-            entries.append(entry(f"{name.capitalize()} baseline", outcome.baselines[name]))
+            entries.append(entry(f"{capitalised(name)} baseline", outcome.baselines[name]))
         else:
             entries.append(Entry("No model", stated["description"], stated[split][metric]))
     return Ranking(Metric(metric), entries)

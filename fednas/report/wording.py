@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 _NAMES = {"auroc": "AUROC", "f1": "F1", "r2": "R²", "mse": "MSE", "rmse": "RMSE", "mae": "MAE"}
-_PERCENTAGES = ("accuracy", "balanced_accuracy")
-_THREE_DECIMALS = ("auroc", "average_precision", "f1", "r2")
+_PERCENTAGES = ("accuracy", "balanced_accuracy", "flagged")
+_THREE_DECIMALS = ("auroc", "average_precision", "f1", "r2", "separation")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,10 @@ class Metric:
     def gap(self, value: float | None) -> str:
         """A difference between two scores."""
         return self.text(value).replace("%", " points")
+
+
+def capitalised(name: str) -> str:
+    return "PCA" if name == "pca" else name.capitalize()
 
 
 def short(value: float, digits: int = 3) -> str:

@@ -14,8 +14,8 @@ from fednas.model import TrainedModel
 from fednas.networks.network import Network, Weights
 from fednas.records import Array, Record
 from fednas.requests.part import Part, Result, Split, Sums
-from fednas.rows import FOLDS
-from fednas.tasks import Task
+from fednas.rows import FOLDS, TEST
+from fednas.tasks import Detect, Task
 from fednas.tasks.bounded import bounded
 from fednas.tasks.scores import Scores
 from fednas.tasks.tally import Tally
@@ -78,8 +78,10 @@ class Score(Learn[Scores]):
 
     @classmethod
     def of(cls, model: TrainedModel, split: Split) -> "Score":
-        weights = model.weights[None]
-        return cls(network=model.network, weights=weights, splits=(split,), task=model.task)
+        task = model.task
+        if isinstance(task, Detect) and TEST in split.folds:
+            task = task.model_copy(update={"labelled": task.has_labels})
+        return cls(network=model.network, weights=model.weights[None], splits=(split,), task=task)
 
     def size(self) -> int:
         if self.noise:

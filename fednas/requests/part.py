@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, field_validator
 
 from fednas.privacy.budget import Gaussian
 from fednas.records import Record
-from fednas.rows import FOLDS, TEST
+from fednas.rows import FOLDS, TEST, UNLABELLED
 
 Result = TypeVar("Result", covariant=True)
 Sums = NDArray[np.float64]
@@ -31,7 +31,7 @@ class Split(Record):
     @field_validator("folds")
     @classmethod
     def _exist(cls, folds: tuple[int, ...]) -> tuple[int, ...]:
-        if folds != (TEST,) and not (folds and set(folds) <= set(LEARNING_FOLDS)):
+        if folds != (TEST,) and not (folds and set(folds) <= {*LEARNING_FOLDS, UNLABELLED}):
             raise ValueError("a split is the test rows or some of the other folds")
         return folds
 

@@ -11,7 +11,7 @@ from fednas.features.table import Scaled, Terms
 from fednas.records import Array
 from fednas.requests.part import Part, Result, Split, Sums
 from fednas.rows import FOLDS, TEST
-from fednas.tasks import Task
+from fednas.tasks import Supervised
 
 TARGET = -1  # among the columns of a histogram's or a moment's terms
 
@@ -54,7 +54,7 @@ class Histogram(Statistic[Sums]):
     kind: Literal["histogram"] = "histogram"
     terms: Terms
     edges: Array  # [terms, bins], rising; or [1, bins] for all alike
-    task: Task | None = None
+    task: Supervised | None = None
 
     def size(self) -> int:
         return len(self.terms) * (self.edges.shape[1] + 1) * self._depth()
@@ -98,7 +98,7 @@ class Products(Statistic[Sums]):
     buckets: PositiveInt
     bucket_of: Array
     signs: Array  # 0 for a term in no bucket
-    task: Task | None = None
+    task: Supervised | None = None
     contrast: tuple[float, ...] = ()  # turns an encoded target into a row's weight
 
     def size(self) -> int:
@@ -127,7 +127,7 @@ class Additive(Statistic[Gram]):
     terms: Terms
     knots: Array  # [terms, ramps + 1]
     base: NonNegativeInt  # the leading terms, that every fit has; the rest are candidates
-    task: Task
+    task: Supervised
 
     def size(self) -> int:
         candidates, ramps, side = self._dimensions()

@@ -2,7 +2,7 @@
 
 import functools
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +10,17 @@ import torch
 from torch import Tensor
 
 from fednas.features.table import Features
+from fednas.networks.autoencoding import Output
 from fednas.networks.layer import Pass, on_device
 from fednas.networks.network import Network
-from fednas.requests.compression import Distil
+from fednas.requests.compression import Distil, distilled
 from fednas.requests.learning import Learn, Score, Train
 from fednas.requests.part import Split
 from fednas.site import kernel
-from fednas.site.compression import taught_losses
+from fednas.site.compression import Teachers
 from fednas.site.room import Tiling
 from fednas.site.store import Batches, Reader, RowStore
-from fednas.tasks import Classify
+from fednas.tasks import Classify, Rebuilding
 from fednas.tasks.tally import Tally
 
 
@@ -32,6 +33,7 @@ class Learning:
     def __init__(self, store: RowStore, features: Features | None, seed: Sequence[int]) -> None:
         self._store, self._features, self._seed = store, features, seed
         self._batches: dict[tuple[tuple[Split, ...], int, int], Batches] = {}
+        self._teachers = Teachers(store, features)
 
     def train(self, part: Train) -> Tensor:
         store = self._store
@@ -47,7 +49,6 @@ class Learning:
         part, read = store.shortcut(part, self._features, batches.rows.numel())
         losses, running = self._losses(part, read), part.network
         if isinstance(part, Distil):
-            losses = taught_losses(part, store, self._features, read)
             running = Network(layers=(running, part.teacher))
         compute = functools.partial(kernel.train, part, losses, batches, seed=int(seed))
         return store.room.fit(compute, running)
@@ -71,17 +72,27 @@ class Learning:
             # Nothing is kept for a backward pass, and smaller pieces stay in the cache.
             size = max(1, tiling.rows // 4)
             for rows, own in zip(everyone.split(size), owners.split(size), strict=True):
-                outputs = _outputs(part, read(rows[None]), run)[0].float().cpu()
+                outputs = _examined(part, read(rows[None]), run)[0].float().cpu()
                 total += part.statistics(outputs, targets[rows].cpu(), Tally(own, len(chosen)))
         return total[:-1]
 
     def _losses(self, part: Train, read: Reader) -> kernel.RowLosses:
-        targets, shift = self._store.targets(part.task), self._prior_shift(part)
+        wanted, shift = self._store.wanted(part.task), self._prior_shift(part)
+        criterion: Callable[[Tensor, Tensor], Tensor] = part.task.losses
+        for layer in part.network.leaves():
+            if isinstance(layer, Output) and isinstance(part.task, Rebuilding):
+                criterion = functools.partial(part.task.losses, output=layer)
+
+        teach = self._teachers.lessons(part) if isinstance(part, Distil) else None
 
         def losses(rows: Tensor, members: slice, run: Pass) -> Tensor:
-            outputs = _outputs(part, read(rows), run)
+            inputs, taught = read(rows), teach(rows, run) if teach else None
+            outputs = _outputs(part, inputs, run)
             shifted = outputs if shift is None else outputs + shift[members]
-            return part.task.losses(shifted, targets[rows])
+            own = criterion(shifted, wanted(rows, inputs))
+            return (
+                own if taught is None else distilled(own, outputs, taught, part.task)
+            ) + run.penalty
 
         return losses
 
@@ -100,6 +111,13 @@ class Learning:
         )
         shift = np.log(counts / counts.sum(axis=1, keepdims=True) / priors)
         return on_device(shift[:, None].astype(np.float32), self._store.device)
+
+
+def _examined(part: Score, inputs: Tensor, run: Pass) -> Tensor:
+    """What the task's statistics are taken of."""
+    if isinstance(part.task, Rebuilding):
+        return part.task.examine(lambda rows: _outputs(part, rows, run), inputs)
+    return _outputs(part, inputs, run)
 
 
 def _outputs(part: Learn[Any], inputs: Tensor, run: Pass) -> Tensor:

@@ -17,7 +17,7 @@ from fednas.requests.part import Split
 from fednas.rows import SiteRows
 from fednas.site.encoded import EncodedTables
 from fednas.site.room import Room
-from fednas.tasks import Task
+from fednas.tasks import Rebuilding, Task
 
 _CELLS_AT_ONCE = 1 << 22
 Rows = NDArray[np.int64]
@@ -101,7 +101,16 @@ class RowStore:
         part, inputs = self._encoded.shortcut(part, self.inputs(features), rows)
         return part, _reader_of(inputs)
 
+    def wanted(self, task: Task) -> Callable[[Tensor, Tensor], Tensor]:
+        """From the numbers of rows and their inputs to what a network is trained to give."""
+        if isinstance(task, Rebuilding):
+            return lambda rows, inputs: task.wanted(inputs)
+        targets = self.targets(task)
+        return lambda rows, inputs: targets[rows]
+
     def targets(self, task: Task) -> Tensor:
+        if isinstance(task, Rebuilding):
+            return self._raw_targets.to(self.device)
         if self._targets is None or self._targets[0] != task:
             self._targets = task, task.prepare(self._raw_targets).to(self.device)
         return self._targets[1]

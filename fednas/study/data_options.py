@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from fednas.plugins import by_name
+from fednas.study.autoencoder_options import AutoencoderOptions
 from fednas.study.image_format import MAX_SIDE
 from fednas.study.settings import Settings
 
@@ -51,16 +52,22 @@ class ReadingOptions(Settings):
 
 
 class TargetOptions(ReadingOptions):
-    target: Text | None = Field(None, description="The column to predict.")
-    task: Literal["classify", "regress"] | None = Field(
+    target: Text | None = Field(
+        None, description="The column to predict. To detect, it only scores the test."
+    )
+    task: Literal["classify", "regress", "reconstruct", "detect"] | None = Field(
         None, description="What to learn. By default it follows from the target."
     )
     categorical: Texts = Field(
         (), description="Columns to read as categories, though they look like numbers or names."
     )
 
+    @property
+    def unsupervised(self) -> bool:
+        return self.task in ("reconstruct", "detect")
 
-class TableOptions(TargetOptions):
+
+class TableOptions(AutoencoderOptions, TargetOptions):
     """What each column is for."""
 
     ignore: Texts = Field((), description="Columns that are not inputs, with commas between.")

@@ -5,8 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from fednas.tasks.classify import Classify
+from fednas.tasks.detect import Detect
+from fednas.tasks.reconstruct import Rebuilding, Reconstruct
 from fednas.tasks.regress import Regress
 
-__all__ = ["Classify", "Regress", "Task"]
+__all__ = ["Classify", "Detect", "Rebuilding", "Reconstruct", "Regress", "Supervised", "Task"]
 
-Task = Annotated[Classify | Regress, Field(discriminator="kind")]
+Supervised = Annotated[Classify | Regress, Field(discriminator="kind")]
+Task = Annotated[Classify | Regress | Reconstruct | Detect, Field(discriminator="kind")]

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from fednas.tasks import Classify, Regress, Task
+from fednas.tasks import Classify, Detect, Reconstruct, Regress, Task, log_scale
 from fednas.tasks.classify import LOG_ODDS_RANGE
 from fednas.tasks.scores import Scores
 from fednas.tasks.tally import Tally
@@ -26,6 +26,8 @@ _LARGE_ERROR = 1.25  # candidates' losses stop here: the narrower the range, the
 _SCORE_BINS = 16  # over the middle half of the usual range of log-odds
 _MOST_RANKED = 2  # with more classes than this, their histograms would be mostly noise
 _GRID = 8
+_WORST_ROW = 4.0  # times the mean row's loss as a model
+_ERROR_BINS = 64
 
 
 class Bounded(ABC):
@@ -129,8 +131,48 @@ class _Errors(Bounded):
         scores.metrics = self.task.metrics(square, absolute, variance)
 
 
+@dataclass(frozen=True)
+class _RowErrors(Bounded):
+    """A row's loss counts as at most `_WORST_ROW`."""
+
+    task: Reconstruct
+
+    def layout(self) -> tuple[int, list[int]]:
+        return 2, []
+
+    def measure(self, outputs: Tensor, targets: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        return [outputs[:, 0] / _WORST_ROW, outputs[:, 1]], []
+
+    def interpret(self, scores: Scores, means: Floats, tables: list[Floats]) -> None:
+        scores.metrics = self.task.metrics(_WORST_ROW * means[0] / max(means[1], 0.1))
+
+
+@dataclass(frozen=True)
+class _Alarms(Bounded):
+    task: Detect
+    full: bool
+
+    def layout(self) -> tuple[int, list[int]]:
+        return 1, [self.task.groups * _ERROR_BINS] * self.full
+
+    def measure(self, outputs: Tensor, targets: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        return [outputs[:, 1]], [self.task.cells(outputs[:, 0], targets, _ERROR_BINS)] * self.full
+
+    def interpret(self, scores: Scores, means: Floats, tables: list[Floats]) -> None:
+        finer = log_scale.BINS // _ERROR_BINS
+        self.task.interpret(scores, np.repeat(tables, finer) / finer)
+
+
 def bounded(task: Task, *, full: bool) -> Bounded:
-    return _Classes(task, full) if isinstance(task, Classify) else _Errors(task, full)
+    match task:
+        case Classify():
+            return _Classes(task, full)
+        case Regress():
+            return _Errors(task, full)
+        case Reconstruct():
+            return _RowErrors(task)
+        case Detect():
+            return _Alarms(task, full)
 
 
 def _as_counts(noisy: Floats, total: int) -> Floats:

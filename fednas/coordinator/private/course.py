@@ -1,11 +1,12 @@
 """A private run from its search on, and the account that it gives of its spending."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import Field
 
+from fednas.coordinator.entrant import Entrant
 from fednas.coordinator.federation import PrivateFederation
 from fednas.coordinator.finish import Finish, conclude, test
 from fednas.coordinator.fit import Fit
@@ -16,7 +17,7 @@ from fednas.coordinator.progress import Deadline, Rounds
 from fednas.privacy.budget import meaning
 from fednas.privacy.ledger import BudgetSpent
 from fednas.records import Record
-from fednas.requests.part import LEARNING_FOLDS
+from fednas.requests.part import LEARNING_FOLDS, Split
 from fednas.rows import TEST
 from fednas.spaces.space import Space
 from fednas.study import Study
@@ -50,7 +51,9 @@ def private_stages(
     plan: Plan,
     test_rows: int,
     deadline: Deadline,
+    closing: Callable[[Entrant], Rounds] | None = None,
 ) -> Iterator[tuple[str, Rounds]]:
+    """With `closing`, fold 0 never trains, and is left for that to conclude the run on."""
     allotment = Allotment.of(space.study, plan.rows, plan.sites)
     contest = Contest(fit, federation, space, plan, allotment)
 
@@ -64,8 +67,12 @@ def private_stages(
         close("profile")
         yield "search", _up_to_the_cap(contest.search(deadline.share(0.4)), spending, fit)
         close("search")
-        yield "fit", _up_to_the_cap(contest.fit(deadline), spending, fit)
-        close("fit")
+        folds = Split.without(0).folds if closing else LEARNING_FOLDS
+        yield "fit", _up_to_the_cap(contest.fit(deadline, folds), spending, fit)
+        if closing:
+            yield "fit", _up_to_the_cap(closing(contest.leader()), spending, fit)
+    close("fit")
+    if not finish.outcome:
         winner = contest.leader()
         if winner.rounds > allotment.search_steps:
             finish.refitted = [winner.number]

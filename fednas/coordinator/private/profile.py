@@ -47,7 +47,7 @@ def profile_table(state: Profile, federation: PrivateFederation, study: Study) -
     numeric = np.flatnonzero(levels == 0)
     state.numbers = state.numbers or undescribed(study)
     if state.numbers.scaled is None:
-        yield from _locate(state.numbers, federation, allotment)
+        yield from locate(state.numbers, federation, allotment)
     if state.links is None:
         _relate(state, state.numbers, levels, federation, allotment)
         assert state.numbers.relevance is not None
@@ -62,7 +62,7 @@ def nothing_built() -> Description:
     return Description(terms=Terms(), scaled=scaled, relevance=none)
 
 
-def _locate(state: Description, federation: PrivateFederation, allotment: Allotment) -> Rounds:
+def locate(state: Description, federation: PrivateFederation, allotment: Allotment) -> Rounds:
     count = len(state.terms)
     if count and state.spread is None:
         federation.price = allotment.histograms(count, SHARP)

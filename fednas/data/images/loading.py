@@ -38,11 +38,11 @@ def with_task(tables: Sequence[Table], study: Study) -> Study:
     for option in _FOR_TABLES:
         if getattr(study, option):
             raise UsageError(f"--{option.replace('_', '-')} is for tables, not images. Drop it.")
+    if study.unsupervised:
+        return study
     labels = images[0].cells(LABEL).array
     has_fractions = pa.types.is_floating(labels.type) and (labels.to_numpy() % 1 > 0).any()
     task = study.task or ("regress" if has_fractions else "classify")
-    if task == "regress" and study.epsilon is not None:
-        raise UsageError("With --epsilon, images can only be classified. Give classes as labels.")
     return study.replace(task=task)
 
 
