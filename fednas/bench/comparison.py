@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 
 from fednas import plugins
-from fednas.bench.design import Design, Trial
+from fednas.bench.design import CONTROL, Design, Trial
 from fednas.bench.page import comparison_page
 from fednas.bench.statistics import summarise
 from fednas.bench.trial import TrialResult, load, run_trial
@@ -23,7 +23,7 @@ from fednas.data import Source
 from fednas.data.findings import log
 from fednas.data.writing import to_csv
 from fednas.errors import UsageError
-from fednas.evolution import strategy_named
+from fednas.evolution import DEFAULT_STRATEGY, strategy_named
 from fednas.files import write_whole
 from fednas.flower.engines import check_engine
 from fednas.rows import TEST
@@ -48,7 +48,7 @@ def compare(
     data: Source | list[Source] | None = None,
     *,
     out: str | Path,
-    strategies: str | Sequence[Any] = ("nsga2", "random"),
+    strategies: str | Sequence[Any] = (DEFAULT_STRATEGY, CONTROL),
     seeds: int = 5,
     sweep: Mapping[str, str | Sequence[Any]] | None = None,
     jobs: int | None = None,
@@ -105,6 +105,11 @@ def _check(design: Design) -> None:
     for study in map(design.study_for, design.settings()):
         objective_named(study.objective)
         check_engine(study)
+        if study.unsupervised:
+            raise UsageError(
+                f"Strategies are compared on predicting a target, not on --task {study.task}. "
+                "Give --target, or run fednas simulate with each --strategy."
+            )
         if study.time_limit:
             raise UsageError(
                 "A time limit would give strategies unequal budgets. "

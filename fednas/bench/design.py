@@ -30,11 +30,12 @@ class BenchStudy(Study):
 @dataclass(frozen=True)
 class Trial:
     setting: Setting
+    strategy: str
     study: BenchStudy
 
     @property
     def name(self) -> str:
-        identity = [sorted(self.setting.items()), self.study.strategy, self.study.seed]
+        identity = [sorted(self.setting.items()), self.strategy, self.study.seed]
         return sha256(json.dumps(identity).encode()).hexdigest()[:16]
 
 
@@ -95,7 +96,9 @@ class Design:
         for setting in self.settings():
             study = self.study_for(setting)
             for offset, strategy in itertools.product(range(self.seeds), self.strategies):
-                yield Trial(setting, study.replace(seed=study.seed + offset, strategy=strategy))
+                yield Trial(
+                    setting, strategy, study.replace(seed=study.seed + offset, strategy=strategy)
+                )
 
 
 def _listed(values: Any) -> list[Any]:

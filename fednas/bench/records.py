@@ -14,20 +14,23 @@ from fednas.spaces.objectives import DEFAULT_OBJECTIVE
 def candidates(folder: RunFolder) -> pd.DataFrame:
     """Up to the last checkpoint. Scores are on validation rows."""
     study = folder.study()
-    metric = "r2" if study.task == "regress" else "accuracy"
+    metric = study.model_copy(update={"metric": None}).judged_by  # the search scores no other
+    measures = ("loss", "macs", "code_width" if study.unsupervised else "columns")
     state = load_state(folder)
     own_objective = study.objective != DEFAULT_OBJECTIVE
-    return pd.DataFrame([*_searched(state, metric, own_objective), *_trained(state)])
+    return pd.DataFrame([*_searched(state, metric, measures, own_objective), *_trained(state)])
 
 
-def _searched(state: RunState, metric: str, own_objective: bool) -> Iterator[dict[str, Any]]:
+def _searched(
+    state: RunState, metric: str, measures: tuple[str, ...], own_objective: bool
+) -> Iterator[dict[str, Any]]:
     for number, past in enumerate(state.search.history):
         for at, genome in enumerate(past.genomes()):
             objectives = enumerate(past.objectives[at] if own_objective else ())
             yield {
                 "stage": "search",
                 "generation": number,
-                **dict(zip(("loss", "macs", "columns"), past.measures[at], strict=True)),
+                **dict(zip(measures, past.measures[at], strict=True)),
                 metric: past.scores[at],
                 **{f"objective{place}": value for place, value in objectives},
                 **genome.genes,
@@ -46,6 +49,7 @@ def _trained(state: RunState) -> Iterator[dict[str, Any]]:
                 **one.genome.genes,
                 "inputs": tuple(names[feature] for feature in one.genome.mask) if names else None,
                 "baseline": one.baseline,
+                "members": one.members or None,
                 **one.recipe.model_dump(),
                 "rounds": one.rounds,
             }

@@ -7,6 +7,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import moocore
 import numpy as np
@@ -18,7 +19,7 @@ from fednas.coordinator.federation import Federation, PrivateFederation
 from fednas.coordinator.plan import Plan
 from fednas.coordinator.private.allotment import Allotment
 from fednas.evolution.genome import Genome
-from fednas.evolution.strategy import Candidate, front, loss
+from fednas.evolution.strategy import Candidate, loss
 from fednas.privacy.ledger import Ledger
 from fednas.requests.learning import Score
 from fednas.requests.part import LEARNING_FOLDS, Split
@@ -27,8 +28,7 @@ from fednas.spaces.space import Cost, Space
 from fednas.tasks import Classify
 from fednas.tasks.scores import Scores
 
-_PLACES = (0, 0.15, 0.35, 0.65)  # along the front, from its lowest loss
-FINALISTS = len(_PLACES)
+FINALISTS = 4
 
 
 @dataclass(frozen=True)
@@ -36,29 +36,44 @@ class Verdict:
     cost: Cost
     validation: float  # the loss; under privacy there is none, and it is infinite
     test: Scores
-    skill: float  # the share of a constant prediction's test loss that the model removes
+    test_loss: float  # at the model's own temperature
     epsilon: float | None  # of the search, and then of training this model
 
 
-def finalists(found: Sequence[Candidate]) -> list[Genome]:
-    """The same number for every strategy: from its front, and then by loss."""
-    leaders = front(found)
-    spread = [leaders[int(place * len(leaders))] for place in _PLACES]
-    ranked = dict.fromkeys(one.genome for one in [*spread, *sorted(found, key=loss)])
-    return list(ranked)[:FINALISTS]
+@dataclass(frozen=True)
+class Cube:
+    """Loss up to a constant prediction's, and log cost and log columns up to the space's most."""
 
+    constant_loss: float
+    most_macs: int
+    most_columns: int
 
-def hypervolume(verdicts: Sequence[Verdict], most_macs: int, most_columns: int) -> float:
-    """The share of the unit cube of skill, log cost and log columns that these models dominate."""
-    points = [
-        (
-            1 - one.skill,
-            math.log1p(one.cost.macs) / math.log1p(most_macs + 1),
-            math.log1p(one.cost.columns) / math.log1p(most_columns + 1),
+    @classmethod
+    def of(cls, space: Space) -> Self:
+        constant = 1.0
+        if isinstance(space.task, Classify):
+            constant = (1 - sum(prior**2 for prior in space.task.priors)) / 2
+        return cls(max(constant, 1e-12), space.supernet.macs(), len(space.study.columns))
+
+    def hypervolume(self, models: Sequence[Sequence[float]]) -> float:
+        """The share that models of this loss, multiply-accumulates and columns dominate."""
+        points = np.nan_to_num(np.array(models, float), nan=self.constant_loss)
+        points[:, 0] = points[:, 0].clip(max=self.constant_loss) / self.constant_loss
+        points[:, 1:] = np.log1p(points[:, 1:]) / np.log1p(
+            [self.most_macs + 1, self.most_columns + 1]
         )
-        for one in verdicts
-    ]
-    return float(moocore.hypervolume(np.clip(points, 0, 1), ref=np.ones(3)))
+        return float(moocore.hypervolume(points.clip(0, 1), ref=np.ones(3)))
+
+    def finalists(self, found: Sequence[Candidate]) -> list[Genome]:
+        """By the search's own scores: the lowest loss, then each that adds the most volume."""
+        waiting = sorted(found, key=loss)
+        taken = [waiting.pop(0)]
+        while waiting and len(taken) < FINALISTS:
+            volumes = [
+                self.hypervolume([one.objectives for one in (*taken, new)]) for new in waiting
+            ]
+            taken.append(waiting.pop(int(np.argmax(volumes))))
+        return [one.genome for one in taken]
 
 
 @dataclass(frozen=True)
@@ -128,8 +143,4 @@ class Referee:
         # Full scores give the loss at the temperature that suits the rows scored.
         plain = full.model_copy(update={"full": False})
         scores, untuned = federation.sum([full, plain], space.features)
-        constant = 1.0
-        if isinstance(space.task, Classify):
-            constant = (1 - sum(prior**2 for prior in space.task.priors)) / 2
-        skill = float(np.nan_to_num(1 - untuned.loss / max(constant, 1e-12)))
-        return Verdict(space.cost(entrant.genome), entrant.loss, scores, skill, epsilon)
+        return Verdict(space.cost(entrant.genome), entrant.loss, scores, untuned.loss, epsilon)

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from fednas.bench.design import BenchStudy, Setting, Trial
-from fednas.bench.referee import Referee, Verdict, finalists, hypervolume
+from fednas.bench.referee import Cube, Referee, Verdict
 from fednas.bench.sites import Unreliable
 from fednas.channel import Channel
 from fednas.coordinator.federation import Federation, PrivateFederation
@@ -18,7 +18,7 @@ from fednas.coordinator.fitness import estimator_for
 from fednas.coordinator.plan import Plan, plan_for_table
 from fednas.coordinator.private.allotment import Allotment
 from fednas.coordinator.progress import Deadline
-from fednas.coordinator.search import Generation, found, generations, search
+from fednas.coordinator.search import Generation, best_found, generations, search
 from fednas.coordinator.stages import RunState, stages, table_space
 from fednas.data import Simulation, Source, load_simulation
 from fednas.flower.engines import federate
@@ -72,7 +72,8 @@ def run_trial(trial: Trial, data: Sequence[Source], test: Source | None) -> Tria
     searched = run_search(load(data, test, trial.study))
     space, history = searched.referee.space, searched.history
     ends = [math.ceil(budget * len(history)) for budget in BUDGETS]
-    fields = [finalists(found(history[:end])) for end in ends]
+    cube = Cube.of(space)
+    fields = [cube.finalists(best_found(history[:end])) for end in ends]
     verdicts = searched.referee.judge([genome for field in fields for genome in field])
     metric = trial.study.metric or space.task.default_metric
     standings = []
@@ -84,7 +85,9 @@ def run_trial(trial: Trial, data: Sequence[Source], test: Source | None) -> Tria
             Standing(
                 budget=budget,
                 test_score=chosen.test.metrics.get(metric),
-                hypervolume=hypervolume(judged, space.supernet.macs(), len(space.study.columns)),
+                hypervolume=cube.hypervolume(
+                    [(one.test_loss, one.cost.macs, one.cost.columns) for one in judged]
+                ),
                 macs=chosen.cost.macs,
                 features=chosen.cost.columns,
                 model=space.describe(field[judged.index(chosen)]),
@@ -97,7 +100,7 @@ def run_trial(trial: Trial, data: Sequence[Source], test: Source | None) -> Tria
         )
     return TrialResult(
         setting=trial.setting,
-        strategy=trial.study.strategy,
+        strategy=trial.strategy,
         seed=trial.study.seed,
         metric=metric,
         seconds=round(time.monotonic() - started, 2),
@@ -127,8 +130,7 @@ def _search(channel: Channel, study: BenchStudy, sites: Sequence[SiteRows]) -> S
         list(rounds)
     space, plan = _space_and_plan(state, study)
     if isinstance(federation, PrivateFederation):
-        # A private run of `simulate` has no use for a strategy, so here the strategy's own search
-        # takes that stage's place.
+        # In place of a private run's contest, so that a sweep over epsilon changes only the noise.
         allotment = Allotment.of(study, plan.rows, plan.sites)
         recipe = allotment.recipe(plan.recipe, space.cost(space.baselines()["fixed"]))
         count = generations(study, plan) * estimator_for(study).rounds
@@ -144,7 +146,7 @@ def _space_and_plan(state: RunState, study: BenchStudy) -> tuple[Space, Plan]:
     if study.image:
         return sizing.space(study, profile), sizing.plan(study, profile)
     space = table_space(state, study)
-    return space, plan_for_table(study, profile.rows, profile.sites, space.task.balance)
+    return space, plan_for_table(study, profile.rows, profile.sites, profile.task().balance)
 
 
 def _for_finalists(plan: Plan, study: BenchStudy) -> Plan:

@@ -45,15 +45,17 @@ def compare(
 ) -> None:
     """Compare search strategies over seeds, at one budget: by default --effort 0.5."""
     from fednas import bench
+    from fednas.evolution import DEFAULT_STRATEGY
 
     swept = dict(one.partition("=")[::2] for one in sweep or ())
     if len(swept) < len(sweep or ()):
         raise UsageError("An option is swept twice. Give all its values in one --sweep NAME=A,B.")
+    named = study.strategy or DEFAULT_STRATEGY
     try:
         comparison = bench.compare(
             list(data or ()),
             out=out,
-            strategies=[study.strategy, "random"] if strategies is None else strategies,
+            strategies=[named, "random"] if strategies is None else strategies,
             seeds=seeds,
             sweep=swept,
             jobs=jobs,

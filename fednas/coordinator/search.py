@@ -15,11 +15,11 @@ from fednas.coordinator.plan import Plan
 from fednas.coordinator.progress import Deadline, Note, Rounds
 from fednas.errors import UsageError
 from fednas.evolution import strategy_named
-from fednas.evolution.genome import Gene, Genome
+from fednas.evolution.genome import Gene, GenePool, Genome
 from fednas.evolution.masks import as_mask
 from fednas.evolution.strategy import Candidate, Strategy, front
 from fednas.records import Array, Record
-from fednas.spaces.objectives import loss_macs_columns, objective_named
+from fednas.spaces.objectives import objective_named
 from fednas.spaces.space import Space
 from fednas.study import Study
 
@@ -68,7 +68,7 @@ def search(
     estimator = estimator_for(study)(state, federation, space, plan)
     total, note = generations(study, plan), Note()
     while len(state.history) < total and not (state.history and deadline.passed()):
-        genomes, rounds = _ask(strategy, space, plan), state.work.rounds
+        genomes, rounds = ask(strategy, pool, plan.population, study), state.work.rounds
         while (estimates := estimator.advance(genomes, len(state.history))) is None:
             yield note
             rounds = state.work.rounds
@@ -81,7 +81,7 @@ def search(
             if state.work.rounds > rounds:  # a generation that is all remembered takes none
                 yield note
     if not getattr(strategy, "keeps_best", False):
-        state.candidates = _measured(found(state.history), state.history)
+        state.candidates = best_found(state.history)
     state.done, state.supernet, state.trainees, state.memory = True, None, [], []
 
 
@@ -96,33 +96,37 @@ def found(history: Sequence[Generation]) -> list[Candidate]:
     return list({one.genome: one for past in history for one in past.candidates()}.values())
 
 
-def _measured(candidates: Sequence[Candidate], history: Sequence[Generation]) -> list[Candidate]:
-    """The front of these candidates, with their latest measures in place of their objectives."""
+def best_found(history: Sequence[Generation]) -> list[Candidate]:
+    """The front of all that was found, with measures in place of objectives."""
     measures = {
         genome: row
         for past in history
         for genome, row in zip(past.genomes(), past.measures, strict=True)
     }
-    return [Candidate.of(one.genome, measures[one.genome]) for one in front(candidates)]
+    return [Candidate.of(one.genome, measures[one.genome]) for one in front(found(history))]
 
 
-def _ask(strategy: Strategy, space: Space, plan: Plan) -> list[Genome]:
-    genomes, most = list(strategy.ask()), 2 * plan.population
-    if not 0 < len(genomes) <= most or not all(genome in space.pool for genome in genomes):
+def ask(strategy: Strategy, pool: GenePool, population: int, study: Study) -> list[Genome]:
+    genomes, most = list(strategy.ask()), 2 * population
+    if not 0 < len(genomes) <= most or not all(genome in pool for genome in genomes):
         raise UsageError(
-            f"The strategy {space.study.strategy} must ask for 1 to {most} genomes of the pool, "
+            f"The strategy {study.strategy} must ask for 1 to {most} genomes of the pool, "
             "each within the study's limits. Pass any that it builds through pool.shrink."
         )
     return genomes
 
 
+def unrepeatable(study: Study) -> UsageError:
+    return UsageError(
+        f"The strategy {study.strategy} does not repeat its proposals, so the run cannot go on. "
+        "It must draw only from the generator that it is given."
+    )
+
+
 def _replay(strategy: Strategy, history: Sequence[Generation], space: Space) -> None:
     for generation in history:
         if list(strategy.ask()) != generation.genomes():
-            raise UsageError(
-                f"The strategy {space.study.strategy} does not repeat its proposals, so the run "
-                "cannot go on. It must draw only from the generator that it is given."
-            )
+            raise unrepeatable(space.study)
         strategy.tell(generation.candidates())
         _learn(generation, space)
 
@@ -143,7 +147,9 @@ def _record(
     generation = Generation(
         genes=[genome.genes for genome in genomes],
         masks=np.packbits(masks, axis=1),
-        measures=np.array(list(map(loss_macs_columns, scores, costs)), float),
+        measures=np.array(
+            [(one.loss, cost.macs, cost.columns) for one, cost in zip(scores, costs, strict=True)]
+        ),
         scores=np.array([one.metrics.get(space.task.default_metric) for one in scores], float),
         objectives=np.array(list(map(objective, scores, costs)), float).reshape(len(genomes), -1),
         work=state.work.model_copy(),

@@ -23,9 +23,10 @@ from fednas.evolution.surrogate import Surrogate
 
 __all__ = ["STRATEGIES", "Candidate", "GenePool", "Genome", "Strategy", "strategy_named"]
 
+DEFAULT_STRATEGY = "sms-emoa"
 STRATEGIES: dict[str, StrategyFactory] = {
-    "nsga2": Nsga2,
     "sms-emoa": SmsEmoa,
+    "nsga2": Nsga2,
     "ga": Ga,
     "de": differential_evolution,
     "pso": particle_swarm,
@@ -38,8 +39,8 @@ STRATEGIES: dict[str, StrategyFactory] = {
 }
 
 
-def strategy_named(name: str) -> StrategyFactory:
-    found = plugins.find("strategy", name, STRATEGIES)
+def strategy_named(name: str | None) -> StrategyFactory:
+    found = plugins.find("strategy", name or DEFAULT_STRATEGY, STRATEGIES)
     if isinstance(found, Algorithm):
         return functools.partial(Continuous, found)
     if not callable(found) or (isinstance(found, type) and issubclass(found, Algorithm)):

@@ -1,6 +1,7 @@
 """A genetic algorithm of pymoo's: its selection and survival, with the gene pool's variation."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -18,12 +19,12 @@ _CROSSOVER_RATE = 0.5
 class Genetic:
     algorithm: ClassVar[Any]
     objectives: ClassVar[int | None] = None  # how many it selects on, if not all
-    immigration: ClassVar[float] = 1 / 3  # of the offspring's places
+    immigration: ClassVar[float] = 1 / 6  # of the offspring's places
     keeps_best = True
 
     def __init__(self, pool: GenePool, population: int, rng: Generator) -> None:
         self._pool, self._size, self._rng = pool, population, rng
-        self._algorithm = self.algorithm(pop_size=population)
+        self._algorithm = type(self).algorithm(pop_size=population)
         self._algorithm.random_state = rng
         self._parents = Population.empty()
         self._favourites = itertools.cycle(pool.favourites)
@@ -55,7 +56,7 @@ class Genetic:
         """
         pool, rng = self._pool, self._rng
         due = [pool.shrink(one, rng) for one in itertools.islice(self._favourites, 1)]
-        count = int(self._size * self.immigration)
+        count = math.ceil(self._size * self.immigration)
         return distinct(lambda: due.pop() if due else pool.draw(rng), count, parents)
 
     def _offspring(self, count: int, besides: list[Genome]) -> list[Genome]:

@@ -18,9 +18,15 @@ class Genome:
 
     genes: dict[str, Gene]
     mask: Mask = ()
+    members: tuple["Genome", ...] = ()  # of an ensemble, which no strategy meets
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.genes.items()), self.mask))
+        return hash((frozenset(self.genes.items()), self.mask, self.members))
+
+    @classmethod
+    def joining(cls, members: Sequence["Genome"]) -> "Genome":
+        """An ensemble: it has no genes of its own, and the features of all."""
+        return cls({}, tuple(sorted({at for one in members for at in one.mask})), tuple(members))
 
     def changed(self, **genes: Gene) -> "Genome":
         return replace(self, genes=self.genes | genes)

@@ -13,12 +13,13 @@ DEFAULT_OBJECTIVE = "loss-macs-columns"
 
 
 def loss_macs_columns(scores: Scores, cost: Cost) -> Sequence[float]:
-    return scores.loss, cost.macs, cost.columns
+    """Costs span magnitudes: on a plain scale, all small models would count as one."""
+    return scores.loss, math.log1p(cost.macs), math.log1p(cost.columns)
 
 
 def error_macs(scores: Scores, cost: Cost) -> Sequence[float]:
     score = scores.metrics.get("accuracy", scores.metrics.get("r2"))
-    return math.inf if score is None else 1 - score, cost.macs
+    return math.inf if score is None else 1 - score, math.log1p(cost.macs)
 
 
 def objective_named(name: str) -> Objective:

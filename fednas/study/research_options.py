@@ -9,10 +9,11 @@ from fednas.study.settings import Settings
 
 
 class ResearchOptions(Settings):
-    strategy: Annotated[str, by_name("strategy")] = Field(
-        "nsga2",
-        description="How to search: nsga2, sms-emoa, ga, de, pso, ageing, coevolution, growth, "
-        "surrogate, policy-gradient, random, or one that you have installed.",
+    strategy: Annotated[str | None, by_name("strategy")] = Field(
+        None,
+        description="How to search: sms-emoa, nsga2, ga, de, pso, ageing, coevolution, growth, "
+        "surrogate, policy-gradient, random, or one that you have installed. By default sms-emoa; "
+        "with --epsilon, a contest of a few likely networks.",
     )
     objective: Annotated[str, by_name("objective")] = Field(
         "loss-macs-columns",

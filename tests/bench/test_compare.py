@@ -44,9 +44,9 @@ def test_every_strategy_and_seed_gets_a_row_and_the_same_budget(compared):
     out, printed = compared
     runs = pd.read_csv(out / "runs.csv")
     assert list(zip(runs.strategy, runs.seed, strict=True)) == [
-        (name, seed) for seed in (0, 1) for name in ("nsga2", "random")
+        (name, seed) for seed in (0, 1) for name in ("sms-emoa", "random")
     ]
-    assert (runs[["rounds", "scorings", "training_steps"]] == [4, 16, 16]).all(axis=None)
+    assert (runs[["rounds", "scorings", "training_steps"]] == [4, 16, 20]).all(axis=None)
     assert runs.test_score.mean() > 0.7 and runs.hypervolume.between(0.001, 1).all()
     assert (runs.macs <= 3000).all() and (runs.seconds > 0).all()
     page = (out / "report.html").read_text()
@@ -81,6 +81,7 @@ def test_a_stopped_comparison_goes_on_to_the_same_result(compared, table, tmp_pa
         ({"sweep": {"seed": "1,2"}}, "--seeds"),
         ({"test_fraction": 0}, "judged on test rows"),
         ({"time_limit": 60}, "unequal budgets"),
+        ({"task": "reconstruct", "target": None}, "predicting a target"),
     ],
 )
 def test_a_mistake_is_refused_and_nothing_is_lost(compared, table, change, message):

@@ -14,6 +14,7 @@ from torch.utils.data import TensorDataset
 import fednas
 from fednas import Study, UsageError, plugins
 from fednas.data.datasets import as_arrays
+from fednas.evolution import Genome
 from fednas.networks.custom import Custom
 from fednas.networks.network import Network
 from fednas.requests import Request
@@ -192,3 +193,26 @@ def test_a_site_runs_only_the_studys_space_as_installed_and_only_its_choices():
 def test_a_dataset_of_uneven_items_is_refused():
     with pytest.raises(UsageError, match="all of one shape"):
         as_arrays([(torch.zeros(3), 0), (torch.zeros(4), 1)], "The data", flat=True)
+
+
+def test_under_epsilon_a_named_strategy_proposes_the_candidates_and_hears_their_scores(tmp_path):
+    told = []
+
+    class Narrow:
+        """One column more in each generation."""
+
+        def __init__(self, pool, population, rng):
+            self.genes, self.count = pool.smallest().genes, 1
+
+        def ask(self):
+            return [Genome(self.genes, tuple(range(self.count)))]
+
+        def tell(self, candidates):
+            told.extend(candidates)
+            self.count += 1
+
+    options = {"target": "y", "sites": 3, "effort": 0.01, "epsilon": 8, "generations": 2}
+    run = fednas.simulate(mixed_table(2000), out=tmp_path, strategy=Narrow, **options)
+    _, first, _ = run.candidates()["loss"]  # the safe choice comes before the strategy's two
+    assert [one.objectives[0] for one in told] == [first]
+    assert run.summary["privacy"]["epsilon"] <= 8

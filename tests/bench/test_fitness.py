@@ -103,7 +103,7 @@ def test_what_the_supernet_learnt_outlasts_a_resume_after_the_search(setting):
 def test_the_control_hands_on_the_best_of_all_its_generations(setting):
     state = Search()
     list(search(state, *setting(strategy="random", generations=4), Deadline()))
-    cheapest = min(one.objectives[1] for one in found(state.history))
+    cheapest = min(past.measures[:, 1].min() for past in state.history)
     assert min(one.objectives[1] for one in state.candidates) == cheapest
     assert {one.genome for one in state.candidates} - set(state.history[-1].genomes())
 

@@ -7,10 +7,9 @@ from scipy import stats
 
 from fednas import Study
 from fednas.bench.design import Design
-from fednas.bench.referee import FINALISTS, Verdict, finalists, hypervolume
+from fednas.bench.referee import Cube
 from fednas.bench.statistics import budget_to_match, holm, mean_of, paired_p, summarise
 from fednas.evolution import Candidate, Genome
-from fednas.spaces.space import Cost
 
 
 def verdicts(scores, metric="accuracy"):
@@ -69,17 +68,18 @@ def test_the_budget_to_match_is_the_first_that_reaches_the_controls_last():
     assert [budget_to_match(curves, name, "random") for name in ("ga", "de")] == [0.5, None]
 
 
+# On its scales 9 and 99 multiply-accumulates lie at 1/4 and 1/2, and 9 columns at 1/2.
+CUBE = Cube(constant_loss=0.5, most_macs=9998, most_columns=98)
+
+
 def test_hypervolume_is_the_union_of_boxes():
-    def model(skill, macs, columns):
-        return Verdict(Cost(macs, 0, columns), 0, None, skill, None)
-
-    # On these scales 9 and 99 multiply-accumulates lie at 1/4 and 1/2, and 9 columns at 1/2.
-    models = [model(0.4, 9, 9), model(0.8, 99, 9), model(0.3, 99, 9), model(-1, 1, 1)]
-    assert hypervolume(models, 9998, 98) == pytest.approx((0.4 * 0.75 + 0.4 * 0.5) * 0.5)
+    models = [(0.3, 9, 9), (0.1, 99, 9), (0.35, 99, 9), (1, 1, 1), (np.nan, 1, 1)]
+    assert CUBE.hypervolume(models) == pytest.approx((0.4 * 0.75 + 0.4 * 0.5) * 0.5)
 
 
-@pytest.mark.parametrize("slope", [1, -1])
-def test_a_front_of_any_length_gives_the_same_number_of_finalists(slope):
-    found = [Candidate(Genome({"width": at}), (at, slope * at)) for at in range(20)]
-    chosen = finalists(found[::-1])
-    assert len(set(chosen)) == FINALISTS and chosen[0] == found[0].genome
+def test_a_crowded_end_of_the_front_does_not_take_the_finalists_places():
+    crowd = [(0.1 + at / 1e4, 9000 - at, 90) for at in range(30)]
+    sparse = [(0.15, 99, 9), (0.3, 9, 3), (0.4, 1, 1)]
+    found = [Candidate(Genome({"macs": one[1]}), one) for one in sparse + crowd]
+    best, *others = (genome.genes["macs"] for genome in CUBE.finalists(found))
+    assert best == 9000 and sorted(others) == [1, 9, 99]

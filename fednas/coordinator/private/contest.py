@@ -1,12 +1,15 @@
 """The search and the fit: a few candidates train and are scored once, and the best trains on.
 
-Scoring a population in every round, as the supernet search does, would leave only noise.
+Scoring a population in every round, as the supernet search does, would leave only noise. The
+candidates are the space's favourites, or those of a strategy that the study names.
 """
 
 import functools
+import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
@@ -17,10 +20,16 @@ from fednas.coordinator.fit import Fit
 from fednas.coordinator.plan import Plan
 from fednas.coordinator.private.allotment import Allotment
 from fednas.coordinator.progress import Deadline, Note, Rounds
+from fednas.coordinator.search import ask, unrepeatable
+from fednas.evolution import strategy_named
 from fednas.evolution.genome import Genome
+from fednas.evolution.strategy import Candidate
 from fednas.requests.learning import Score
 from fednas.requests.part import LEARNING_FOLDS, Split
+from fednas.spaces.objectives import DEFAULT_OBJECTIVE, objective_named
 from fednas.spaces.space import Space
+
+logger = logging.getLogger(__name__)
 
 _LEARNABLE, _SAFE = 50, 100  # in clarity
 _ATTEMPTS = 100
@@ -37,6 +46,12 @@ class Contest:
     ) -> None:
         self._state, self._federation, self._space = state, federation, space
         self._plan, self._allotment = plan, allotment
+        study = space.study
+        if study.fitness or (study.objective != DEFAULT_OBJECTIVE and not study.strategy):
+            logger.warning(
+                "With --epsilon each candidate trains from scratch and is scored once: --fitness "
+                "has no effect, and --objective only with --strategy. fednas compare uses both."
+            )
 
     def search(self, deadline: Deadline) -> Rounds:
         state, allotment = self._state, self._allotment
@@ -83,40 +98,67 @@ class Contest:
 
     def _next_generation(self, deadline: Deadline) -> None:
         state, space, allotment = self._state, self._space, self._allotment
-        genomes: dict[Genome, None] = {}
+        genomes: list[Genome] = []
         if not state.heats or (state.heats < allotment.generations and not deadline.passed()):
             rng = np.random.default_rng([space.study.seed, state.heats])
-            tried = {one.genome for one in state.entrants}
-            for genome in self._proposals(rng):
-                if genome not in tried and len(genomes) < allotment.population:
-                    genomes[genome] = None
-        for genome in genomes:
+            safe, tried = self._safe_choice(rng), {one.genome for one in state.entrants}
+            others = self._asked(safe) if space.study.strategy else self._likely(safe, rng)
+            genomes = [one for one in dict.fromkeys([safe, *others]) if one not in tried]
+        for genome in genomes[: None if space.study.strategy else allotment.population]:
             recipe = allotment.recipe(self._plan.recipe, space.cost(genome))
             state.entrants.append(Entrant(genome=genome, recipe=recipe, number=len(state.entrants)))
             state.entrants[-1].start(space, 1)
         state.heats, state.folds, state.done = state.heats + 1, 1, not genomes
 
-    def _proposals(self, rng: Generator) -> Iterator[Genome]:
-        """The safe choice, then larger and smaller favourites; later the leader's neighbours."""
+    def _safe_choice(self, rng: Generator) -> Genome:
+        """Which columns to drop is itself a noisy guess, so it keeps them all."""
         space = self._space
-
-        def clarity(genome: Genome) -> float:
-            return self._allotment.clarity(space.cost(genome))
-
         linear = space.pool.shrink(space.baselines()["linear"], rng)
-        favourites = [space.pool.shrink(genome, rng) for genome in space.favourites()]
-        # Which columns to drop is itself a noisy guess, so the safe choice keeps them all.
+        favourites = (space.pool.shrink(genome, rng) for genome in space.favourites())
         whole = (one for one in favourites if space.cost(one).columns >= space.cost(linear).columns)
-        leader = max((one for one in whole if clarity(one) >= _SAFE), key=clarity, default=linear)
-        yield leader
-        safe = clarity(leader)
-        wanted = sorted([*favourites, linear], key=lambda one: (clarity(one) > safe, -clarity(one)))
+        clear = (one for one in whole if self._clarity(one) >= _SAFE)
+        return max(clear, key=self._clarity, default=linear)
+
+    def _likely(self, safe: Genome, rng: Generator) -> list[Genome]:
+        """Larger and smaller favourites; later the leader's neighbours."""
+        space, clarity = self._space, self._clarity
         if self._state.entrants:
             leader = self.leader().genome
             wanted = [space.pool.shrink(one, rng) for one in space.neighbours(leader)]
+        else:
+            leader, usual = safe, [*space.favourites(), space.baselines()["linear"]]
+            wanted = [space.pool.shrink(one, rng) for one in usual]
+            wanted.sort(key=lambda one: (clarity(one) > clarity(safe), -clarity(one)))
         if self._state.entrants or space.study.population:
             wanted += [space.pool.mutate(leader, rng) for _ in range(_ATTEMPTS)]
-        yield from (one for one in wanted if clarity(one) >= min(_LEARNABLE, clarity(leader) / 2))
+        return [one for one in wanted if self._is_learnable(one, leader)]
+
+    def _asked(self, safe: Genome) -> list[Genome]:
+        """The strategy's next generation, once it has been told of the earlier ones again."""
+        space, study = self._space, self._space.study
+        pool = replace(
+            space.pool,
+            allowed=lambda one: space.within_limits(one) and self._is_learnable(one, safe),
+            without=study.without,
+        )
+        size, objective = max(2, self._allotment.population // 2), objective_named(study.objective)
+        strategy = strategy_named(study.strategy)(pool, size, np.random.default_rng(study.seed))
+        known = {
+            one.genome: Candidate.of(one.genome, objective(one.scores, space.cost(one.genome)))
+            for one in self._state.entrants
+            if one.scores
+        }
+        for _ in range(self._state.heats):
+            if not known.keys() >= set(genomes := ask(strategy, pool, size, study)):
+                raise unrepeatable(study)
+            strategy.tell([known[genome] for genome in genomes])
+        return ask(strategy, pool, size, study)
+
+    def _clarity(self, genome: Genome) -> float:
+        return self._allotment.clarity(self._space.cost(genome))
+
+    def _is_learnable(self, genome: Genome, leader: Genome) -> bool:
+        return self._clarity(genome) >= min(_LEARNABLE, self._clarity(leader) / 2)
 
     def _train(self, entrants: Sequence[Entrant], folds: tuple[int, ...], price: float) -> None:
         rate = min(self._allotment.rate(self._space.cost(one.genome)) for one in entrants)
