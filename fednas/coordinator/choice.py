@@ -1,6 +1,6 @@
 """Choosing among trained finalists, on validation rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fednas.coordinator.entrant import Entrant
 from fednas.evolution.strategy import Candidate, front
@@ -9,10 +9,12 @@ from fednas.tasks.scores import Scores
 
 # In standard errors. Two models scored on the same rows differ by far less than one.
 _TOO_CLOSE_TO_TELL = 0.15
-# The best of many is partly lucky, and the linear baseline has had no such help.
+# The best of many is partly lucky, and a plain baseline has had no such help.
 _LUCKY_LEAD = 0.5
 _IN_CONTENTION = 1.0
 _MOST_LUCK = 1.5
+_LUCK_OF_A_NAT = 1.5  # for each row, as a share of the best screened model's shortfall
+_WORTH_AN_ENSEMBLE = 0.01  # of the shortfall
 # A metric that depends on a threshold is steered by its counterpart over all thresholds.
 _RANKING = {
     "auroc": "auroc",
@@ -25,50 +27,38 @@ _RANKING = {
 def eligible(entrants: Sequence[Entrant], space: Space) -> list[Entrant]:
     """Those that are scored and within the user's limits, the best first."""
     scored = [one for one in entrants if one.scores and space.within_limits(one.genome)]
-    return sorted(scored, key=lambda entrant: (_shortfall(entrant, space), entrant.loss))
+    doubted = _doubting(scored, space)
+    return sorted(scored, key=lambda entrant: (doubted(entrant), entrant.loss))
 
 
 def choose(entrants: Sequence[Entrant], space: Space) -> Entrant:
-    """The simplest of those that cannot be told from the best.
+    """The simplest of those that cannot be told from the best; or an ensemble, as it has paid.
 
     A named metric that is too jumpy to steer by decides among those in contention.
     """
     ranked = eligible(entrants, space)
-    best, metric = ranked[0].scores, space.study.metric
-    assert best is not None
+    if ensembles := [one for one in ranked if one.members]:
+        return ensembles[0]
+    doubted, metric = _doubting(ranked, space), space.study.metric
     deciding = metric if metric in ("accuracy", "log_loss") else None
-    least = _shortfall(ranked[0], space)
-    error = (least - space.toll(ranked[0].genome)) * _relative_error(best)
-    # With more ways to pick columns than rows can tell apart, a lead means little.
-    overfitted = any(space.freedom(one.genome) > best.rows for one in ranked)
+    least, error = doubted(ranked[0]), _error(ranked[0], space)
 
     def in_reach(entrant: Entrant) -> bool:
         errors = _LUCKY_LEAD if entrant.baseline in ("linear", "pca") else _TOO_CLOSE_TO_TELL
-        errors = _IN_CONTENTION if deciding or overfitted else errors
-        return _shortfall(entrant, space) <= least + errors * error
+        return doubted(entrant) <= least + (_IN_CONTENTION if deciding else errors) * error
 
     def preference(entrant: Entrant) -> tuple[float, int, int]:
         cost = space.cost(entrant.genome)
-        merit = entrant.scores.merit(deciding) if deciding and entrant.scores else 0.0
+        merit = _scores(entrant).merit(deciding) if deciding else 0.0
         return -merit, cost.macs, cost.columns
 
     return min(filter(in_reach, ranked), key=preference)
 
 
-def _shortfall(entrant: Entrant, space: Space) -> float:
-    """What is minimised, raised by the luck that choosing the columns on these rows may bring."""
-    scores, ranking = entrant.scores, _RANKING.get(space.study.metric or "")
-    assert scores is not None
-    value = scores.metrics.get(ranking) if ranking else None
-    # A little of the loss parts models that all rank perfectly.
-    shortfall = scores.loss if value is None else max(1 - value, 0) + scores.loss / 100
-    luck = space.freedom(entrant.genome) / max(scores.rows, 1)
-    handicap = min(luck, _MOST_LUCK * _relative_error(scores))
-    return shortfall * (1 + handicap) + space.toll(entrant.genome)
-
-
-def _relative_error(scores: Scores) -> float:
-    return scores.loss_error / max(scores.loss, 1e-12)
+def pays(ensemble: Entrant, first: Entrant, space: Space) -> bool:
+    """Whether it is worth its cost beside its first member, whose score is partly luck."""
+    needed = (1 - _WORTH_AN_ENSEMBLE) * _shortfall(first, space)
+    return _shortfall(ensemble, space) < needed + _TOO_CLOSE_TO_TELL * _error(first, space)
 
 
 def trade_offs(entrants: Sequence[Entrant], space: Space) -> list[Entrant]:
@@ -81,3 +71,38 @@ def trade_offs(entrants: Sequence[Entrant], space: Space) -> list[Entrant]:
         for one in best.values()
     ]
     return [best[candidate.genome] for candidate in front(candidates)]
+
+
+def _doubting(scored: Sequence[Entrant], space: Space) -> Callable[[Entrant], float]:
+    """The shortfall, raised by the luck that choosing the columns on these rows may bring.
+
+    On a wide table luck can take all of it, and only screened models show how much there is.
+    """
+    screened = min((_shortfall(one, space) for one in scored if one.panels), default=0)
+
+    def doubted(entrant: Entrant) -> float:
+        own, rows = _shortfall(entrant, space), max(_scores(entrant).rows, 1)
+        nats = 0 if entrant.panels else space.freedom(entrant.genome) / rows
+        luck = min(nats * own, _MOST_LUCK * _error(entrant, space))
+        return own + max(luck, _LUCK_OF_A_NAT * nats * screened) + space.toll(entrant.genome)
+
+    return doubted
+
+
+def _shortfall(entrant: Entrant, space: Space) -> float:
+    """What is minimised."""
+    scores, ranking = _scores(entrant), _RANKING.get(space.study.metric or "")
+    value = scores.metrics.get(ranking) if ranking else None
+    # A little of the loss parts models that all rank perfectly.
+    return scores.loss if value is None else max(1 - value, 0) + scores.loss / 100
+
+
+def _error(entrant: Entrant, space: Space) -> float:
+    """The shortfall's standard error, taken to be the same share of it as the loss's is."""
+    scores = _scores(entrant)
+    return _shortfall(entrant, space) * scores.loss_error / max(scores.loss, 1e-12)
+
+
+def _scores(entrant: Entrant) -> Scores:
+    assert entrant.scores is not None
+    return entrant.scores

@@ -5,6 +5,7 @@ and the formulas kept so far. Those least-squares fits need only sums.
 """
 
 import itertools
+import math
 
 import numpy as np
 import torch
@@ -28,7 +29,7 @@ from fednas.study import Study
 from fednas.tasks import Task
 
 _COLUMNS = 12
-_MOST_FORMULAS = 6
+_MOST_FORMULAS, _EFFORT_FOR_ALL = 6, 0.1
 _GENERATIONS_EACH = 2
 _SURVIVORS, _CHILDREN = 48, 64
 _RAMPS = 8
@@ -50,7 +51,7 @@ def construct(
     if state.built is None:
         breeder = _breeder(profile, len(study.columns), study.seed)
         if breeder and "formulas" not in study.without:
-            yield from _evolve(state, federation, breeder, profile, study.seed, deadline)
+            yield from _evolve(state, federation, breeder, profile, study, deadline)
         state.built, state.ranked = Description(terms=Terms(formulas=tuple(state.kept))), []
     split, task = profile.split(len(study.columns)), profile.task()
     yield from locate(state.built, federation, split)
@@ -67,17 +68,18 @@ def _evolve(
     federation: Federation,
     breeder: Breeder,
     profile: Profile,
-    seed: int,
+    study: Study,
     deadline: Deadline,
 ) -> Rounds:
     task, split = profile.task(), profile.split(1, _ROWS)
     columns = [breeder.standardised[column] for column in breeder.columns]
     simplest = breeder.simplest(itertools.combinations(breeder.columns, 2))
+    most = min(_MOST_FORMULAS, math.ceil(_MOST_FORMULAS * study.effort / _EFFORT_FOR_ALL))
     # A formula is due after every few generations; the first time none is good enough, it ends.
-    while len(state.kept) == state.generation // _GENERATIONS_EACH < _MOST_FORMULAS:
+    while len(state.kept) == state.generation // _GENERATIONS_EACH < most:
         if deadline.passed():
             return
-        rng = np.random.default_rng([seed, state.generation])
+        rng = np.random.default_rng([study.seed, state.generation])
         tried = state.ranked[:_SURVIVORS] or simplest
         if state.ranked:
             parents = np.minimum(rng.geometric(0.2, (_CHILDREN, 2)), len(tried)) - 1
@@ -107,7 +109,7 @@ def _evolve(
             state.generation += _GENERATIONS_EACH
         elif state.generation % _GENERATIONS_EACH == 0:
             state.kept.append(state.ranked[0])
-        yield Note(done=len(state.kept) / _MOST_FORMULAS)
+        yield Note(done=len(state.kept) / most)
 
 
 def fitness(gram: Gram, task: Task) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """A genome that is trained in full, with its own weights and its own training choices."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from fednas.coordinator.federation import Federation
 from fednas.coordinator.optimiser import Adam, Recipe
 from fednas.coordinator.plan import Plan
 from fednas.evolution.genome import Genome
+from fednas.evolution.masks import Mask
 from fednas.model import TrainedModel
 from fednas.records import Array, Record
 from fednas.requests.learning import Score, Train
@@ -23,7 +25,10 @@ class Entrant(Record):
     number: int = 0  # in the order of entry
     parent: int | None = None
     baseline: str | None = None
+    members: tuple[int, ...] = ()  # of an ensemble, which never trains as one
+    panels: tuple[Mask, ...] = ()  # if screened, the part of the mask that each fold may use
     optimiser: Adam | None = None  # while it trains
+    gates: Array | None = None  # [replicas, parameters]: the weights that its panels let train
     # At its best check:
     rounds: int = 0
     scores: Scores | None = None  # out of fold
@@ -40,8 +45,14 @@ class Entrant(Record):
     def start(self, space: Space, replicas: int, *, refit: bool = False) -> None:
         """Each replica leaves out the fold of its number; a refit leaves out none."""
         network = space.network(self.genome)
-        weights = [space.start(network, None if refit else fold) for fold in range(replicas)]
-        self.optimiser = Adam.start(np.stack(weights))
+        weights = np.stack([space.start(network, None if refit else at) for at in range(replicas)])
+        self.gates = None
+        if self.panels and not refit:
+            whole = space.positions(self.genome)
+            parts = (space.positions(replace(self.genome, mask=panel)) for panel in self.panels)
+            self.gates = np.stack([np.isin(whole, part) for part in parts])
+            weights *= self.gates
+        self.optimiser = Adam.start(weights)
 
     def model(self, space: Space) -> TrainedModel:
         assert self.scores is not None and self.weights is not None
@@ -74,5 +85,9 @@ def train_round(
     for entrant, optimiser, part, gradient in zip(
         entrants, optimisers, training, answers, strict=False
     ):
+        if entrant.gates is not None:
+            gradient *= entrant.gates
         optimiser.step(gradient, part.network, entrant.recipe)
+        if "averaging" in space.study.without:
+            optimiser.average[...] = optimiser.weights
     return answers[len(training) :]

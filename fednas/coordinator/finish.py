@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from fednas.compression.inputs import COMPONENTS
 from fednas.coordinator import choice
 from fednas.coordinator.compression.account import round_privately
+from fednas.coordinator.ensemble import joined_weights
 from fednas.coordinator.entrant import Entrant, train_round
 from fednas.coordinator.federation import Federation, PrivateFederation
 from fednas.coordinator.outcome import Finalist, Outcome
@@ -38,7 +38,9 @@ def refit(
         return
     winner = choice.choose(entrants, space)
     front, baselines = _kept(entrants, winner, space)
-    kept = {one.number: one for one in [*front, *baselines.values()] if one.rounds}
+    members = [entrants[number] for number in winner.members]
+    wanted = [*front, *baselines.values(), *members]
+    kept = {one.number: one for one in wanted if one.rounds and not one.members}
     if not state.started:
         for entrant in kept.values():
             entrant.start(space, 1, refit=True)
@@ -52,6 +54,9 @@ def refit(
                 entrant.weights, entrant.optimiser = entrant.optimiser.average.copy(), None
                 state.refitted.append(at)
         yield Note(age / longest, winner.scores, len(front), lambda: winner.model(space))
+    if members and set(winner.members) <= set(state.refitted):
+        winner.weights = joined_weights(members, space)
+        state.refitted.append(winner.number)
     conclude(state, space, plan, entrants, winner)
 
 
@@ -92,9 +97,9 @@ def test(state: Finish, federation: Federation, test_rows: int) -> Rounds:
     if outcome.uncompressed is not outcome.winner and not isinstance(federation, PrivateFederation):
         finalists.append(outcome.uncompressed)
     while test_rows and (waiting := [one for one in finalists if one.test is None]):
-        # A round prepares rows in one way, and compression may have rounded the components.
+        # A round prepares rows in one way, and compression may have rounded that.
         first = waiting[0].model
-        alike = [one for one in waiting if _is_rounded(one.model) == _is_rounded(first)]
+        alike = [one for one in waiting if _preparation(one.model) == _preparation(first)]
         parts = [Score.of(one.model, Split(folds=(TEST,))) for one in alike]
         for finalist, scores in zip(alike, federation.sum(parts, first.features), strict=True):
             finalist.test = scores
@@ -105,8 +110,8 @@ def test(state: Finish, federation: Federation, test_rows: int) -> Rounds:
         yield Note(done=1)
 
 
-def _is_rounded(model: TrainedModel) -> bool:
-    return COMPONENTS in model.grids
+def _preparation(model: TrainedModel) -> bytes:
+    return model.features.to_bytes() if model.features else b""
 
 
 def _kept(

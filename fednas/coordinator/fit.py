@@ -12,12 +12,16 @@ import numpy as np
 from pydantic import Field
 
 from fednas.coordinator import choice
+from fednas.coordinator.ensemble import assemble
 from fednas.coordinator.entrant import Entrant, train_round
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.lineup import first_heat, later_heat
 from fednas.coordinator.plan import Plan
 from fednas.coordinator.progress import Deadline, Note, Rounds
+from fednas.coordinator.screening import needs_screening, screen
+from fednas.evolution.genome import Genome
 from fednas.evolution.strategy import Candidate
+from fednas.networks.network import Weights
 from fednas.records import Record
 from fednas.requests.learning import Score
 from fednas.requests.part import Split
@@ -48,19 +52,24 @@ def fit(
     while not state.done:
         running = {at: one for at, one in enumerate(state.entrants) if one.optimiser}
         if not running:
-            _next_heat(state, space, plan, searched, deadline)
+            if _next_heat(state, federation, space, plan, searched, deadline):
+                yield replace(note, done=(state.heats - 1) / plan.heats)
             continue
         age = next(iter(running.values())).age
         late = deadline.passed()
         checking = late or (age > 0 and age % plan.check_every == 0)
-        scoring = [_score(one, state.folds, space, plan) for one in running.values() if checking]
+        scoring = [
+            _score(one.genome, one.optimiser.average.copy(), space, plan)
+            for one in running.values()
+            if checking and one.optimiser
+        ]
         splits = tuple(map(Split.without, range(state.folds)))
         scores = train_round(list(running.values()), splits, federation, space, plan, scoring)
         if checking:
             for at, part, result in zip(running, scoring, scores, strict=True):
                 gain = _record(state, at, age, part, result)
                 if late or not _is_promising(state, at, gain, space, plan):
-                    running[at].optimiser = None
+                    running[at].optimiser = running[at].gates = None
             leader = choice.choose(state.entrants, space)
             front = len(choice.trade_offs(state.entrants, space))
             note = Note(
@@ -70,30 +79,48 @@ def fit(
 
 
 def _next_heat(
-    state: Fit, space: Space, plan: Plan, searched: Sequence[Candidate], deadline: Deadline
-) -> None:
-    rng = np.random.default_rng([space.study.seed, state.heats])
-    work = min(plan.heat_work, deadline.left())
+    state: Fit,
+    federation: Federation,
+    space: Space,
+    plan: Plan,
+    searched: Sequence[Candidate],
+    deadline: Deadline,
+) -> bool:
+    """Returns whether it took a round: to screen columns before the first, or after the last."""
+    rng, before = np.random.default_rng([space.study.seed, state.heats]), federation.rounds
+    work, entrants = min(plan.heat_work, deadline.left()), []
     if not state.heats:
         state.folds, entrants = first_heat(searched, space, plan, work, rng)
+        if needs_screening(space, plan):
+            entrants += screen(federation, space, plan, state.folds)
     elif state.heats < plan.heats and deadline.left() > 1:
         entrants = later_heat(state.entrants, state.folds, space, plan, work, rng)
-    else:
-        entrants = []
     for number, entrant in enumerate(entrants, len(state.entrants)):
         entrant.number = number
         entrant.start(space, state.folds)
     state.entrants += entrants
     state.heats += 1
     state.done = not entrants
+    if state.done and plan.heats > 1 and not deadline.passed():
+        _try_ensemble(state.entrants, federation, space, plan)
+    return federation.rounds > before
 
 
-def _score(entrant: Entrant, folds: int, space: Space, plan: Plan) -> Score:
-    assert entrant.optimiser is not None
+def _try_ensemble(
+    entrants: list[Entrant], federation: Federation, space: Space, plan: Plan
+) -> None:
+    if ensemble := assemble(entrants, space):
+        part = _score(ensemble.genome, np.asarray(ensemble.weights), space, plan)
+        (ensemble.scores,) = federation.sum([part], space.features)
+        if choice.pays(ensemble, entrants[ensemble.members[0]], space):
+            entrants.append(ensemble)
+
+
+def _score(genome: Genome, replicas: Weights, space: Space, plan: Plan) -> Score:
     return Score(
-        network=space.network(entrant.genome),
-        weights=entrant.optimiser.average.copy(),
-        splits=tuple(plan.validation(fold, plan.final_rows) for fold in range(folds)),
+        network=space.network(genome),
+        weights=replicas,
+        splits=tuple(plan.validation(fold, plan.final_rows) for fold in range(len(replicas))),
         task=space.task,
     )
 

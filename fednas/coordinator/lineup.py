@@ -11,6 +11,7 @@ from fednas.coordinator.optimiser import Recipe
 from fednas.coordinator.plan import Plan
 from fednas.evolution.genome import GenePool, Genome
 from fednas.evolution.strategy import Candidate, front
+from fednas.networks.dense import Activation
 from fednas.spaces.space import Space
 
 _TYPICAL_LIFE = 0.7  # of the longest: most entrants stop early
@@ -42,7 +43,11 @@ def later_heat(
     children = itertools.islice(
         _children(choice.eligible(earlier, space), space, plan, rng), _ATTEMPTS
     )
-    return _afford(children, earlier, folds, space, plan, work, least=1)
+    entrants = _afford(children, earlier, folds, space, plan, work, least=1)
+    panels = {one.genome.mask: one.panels for one in earlier if one.panels}
+    for entrant in entrants:
+        entrant.panels = panels.get(entrant.genome.mask, ())
+    return entrants
 
 
 def _children(
@@ -120,14 +125,21 @@ def _afford(
 ) -> list[Entrant]:
     entered: list[Entrant] = []
     for entrant in wanted:
-        others = [*earlier, *entered]
-        if any((one.genome, one.recipe) == (entrant.genome, entrant.recipe) for one in others):
+        if any(_is_repeat(entrant, one, space) for one in [*earlier, *entered]):
             continue
         needed = _work(entrant, folds, space, plan)
         if len(entered) < least or (needed <= work and len(entered) < plan.entrants):
             entered.append(entrant)
             work -= needed
     return entered
+
+
+def _is_repeat(entrant: Entrant, other: Entrant, space: Space) -> bool:
+    if entrant.genome != other.genome:
+        return False
+    drops = any(isinstance(layer, Activation) for layer in space.network(other.genome).leaves())
+    idle = set() if drops else {"dropout"}
+    return entrant.recipe.model_dump(exclude=idle) == other.recipe.model_dump(exclude=idle)
 
 
 def _work(entrant: Entrant, folds: int, space: Space, plan: Plan) -> float:

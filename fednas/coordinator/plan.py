@@ -55,7 +55,8 @@ def plan_for_table(study: Study, rows: int, sites: int, balance: float = 1.0) ->
     root = math.sqrt(effort)
     recipe = Recipe(dropout=0.1, input_noise=0.25) if small else Recipe()
     fixed: dict[str, tuple[Gene, ...]] = {name: (value,) for name, value in recipe}
-    one_fold = study.time or "folds" in study.without
+    glance = effort <= 0.02
+    one_fold = glance or study.time or "folds" in study.without
     return Plan(
         sites=sites,
         rows=rows,
@@ -64,11 +65,11 @@ def plan_for_table(study: Study, rows: int, sites: int, balance: float = 1.0) ->
         training_choices=fixed if "tuning" in study.without else _TRAINING_CHOICES,
         generations=study.generations or math.ceil(60 * effort),
         population=study.population or 12,
-        subnets=3,
+        subnets=7,
         search_rows=2000,
         folds=1 if one_fold else min(FOLDS, math.ceil(2500 * FOLDS / (rows * balance + 1))),
         final_rows=20_000,
-        heats=max(1 + (effort > 0.02), round(3 * root)),
+        heats=1 if glance else max(2, round(3 * root)),
         heat_work=12.0 * root,
         entrants=max(2, round(10 * min(root, 2))),
         longest=10 * max(2, round(20 * root)),

@@ -16,7 +16,7 @@ from fednas.requests.part import Split
 from fednas.requests.statistics import TARGET, Census, Histogram, Products
 from fednas.rows import UNSEEN
 from fednas.study import Study
-from fednas.tasks import Classify, Regress, Task
+from fednas.tasks import Classify, Regress, Supervised
 
 _FEWEST_ROWS = 10
 _ENOUGH_CELLS = 10_000_000  # statistics of a larger table come from a share of its rows
@@ -35,7 +35,7 @@ class Profile(Record):
     def split(self, cells_a_row: int, cells: int = _ENOUGH_CELLS) -> Split:
         return Split(share=min(1.0, max(2000, cells / cells_a_row) / self.rows))
 
-    def task(self) -> Task:
+    def task(self) -> Supervised:
         if self.classes:
             return Classify(priors=tuple(rows / self.rows for rows in self.classes))
         assert self.numbers and self.numbers.scaled

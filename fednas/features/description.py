@@ -7,7 +7,7 @@ from fednas.features.cells import Cells, Floats, Spread
 from fednas.features.relevance import relevance, steps
 from fednas.features.table import Scaled, Terms
 from fednas.records import Array, Record
-from fednas.tasks import Task
+from fednas.tasks import Supervised
 
 COARSE_BINS = 8
 COARSE, FINE = 1, 2  # the tiers of bins
@@ -32,7 +32,7 @@ class Description(Record):
     def cells(self) -> list[Cells]:
         return self.spread.columns() if self.spread else []
 
-    def relate(self, ends: list[Array], sums: Floats, task: Task) -> None:
+    def relate(self, ends: list[Array], sums: Floats, task: Supervised) -> None:
         """Take in the target's sums over each term's bins, which stop at the cells `ends`."""
         assert self.scaled is not None
         columns, variance = self.cells(), task.variance()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fednas.features.cells import Floats
 from fednas.features.description import Description
 from fednas.features.links import Links
-from fednas.features.table import MISSING, Features, Scaled, Terms
+from fednas.features.table import MISSING, Features, LearntCode, Scaled, Terms
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,12 @@ def summarise(
     numbers: Description,
     links: Links,
     built: Description,
+    code: LearntCode | None = None,
 ) -> TableSummary:
     """`categories` has a row for each category column: its relevance, varies, has gaps."""
     formulas = built.terms.formulas
     numeric, categorical = np.flatnonzero(levels == 0), np.flatnonzero(levels)
-    mixed, components = links.components()
+    mixed, components = (np.arange(len(numeric)), code.components) if code else links.components()
     terms = len(names) + len(formulas)
     count = terms + components.shape[1]
     centre, scale = np.zeros(terms), np.ones(terms)
@@ -85,11 +86,13 @@ def summarise(
         ),
         fill=np.where(all_levels[:terms], MISSING, 0).astype(np.float32),
         mixed=numeric[mixed],
+        hidden=code.hidden if code else None,
         components=components.astype(np.float32),
         flagged=np.flatnonzero(gaps),
     )
     made = [formula.text(names) for formula in formulas]
-    made += [f"principal component {number + 1}" for number in range(components.shape[1])]
+    noun = "learnt code" if code else "principal component"
+    made += [f"{noun} {number + 1}" for number in range(components.shape[1])]
     return TableSummary(
         features,
         [*names, *made],

@@ -61,19 +61,42 @@ class Scaled(Record):
         )
 
 
+class Hidden(Record):
+    """A layer of rectified units."""
+
+    weight: Array
+    bias: Array
+
+
+class LearntCode(Record):
+    """An autoencoder's encoder, over all numeric columns. It takes the components' place."""
+
+    hidden: Hidden
+    components: Array
+
+
 class Features(Record):
     """The prepared table: each term, then principal components, then missing-value flags."""
 
     scaled: Scaled  # a category keeps its code
     fill: Array  # for a missing cell: a number's mean, which is 0, or MISSING
     mixed: Array  # the terms that the components are made of
-    components: Array  # [mixed, components]
+    hidden: Hidden | None = None  # of a learnt code, whose units follow the mixed terms
+    components: Array  # [mixed and hidden, components]
     flagged: Array  # the terms that have missing cells
+
+    def macs(self, components: int) -> int:
+        """To extract so many."""
+        shared = self.hidden.weight.size if self.hidden and components else 0
+        return shared + components * len(self.components)
 
     def prepare(self, table: Tensor) -> Tensor:
         values = self.scaled.evaluate(table)
         missing = values.isnan()
         values = torch.where(missing, torch.tensor(self.fill), values)
         mixed = values[:, torch.tensor(self.mixed)].clamp(-USUAL, USUAL)
+        if self.hidden:
+            units = mixed @ torch.tensor(self.hidden.weight) + torch.tensor(self.hidden.bias)
+            mixed = torch.cat([mixed, units.relu()], dim=1)
         flags = missing[:, torch.tensor(self.flagged)].float()
         return torch.cat([values, mixed @ torch.tensor(self.components), flags], dim=1)

@@ -17,6 +17,7 @@ from fednas.features.relevance import beyond_chance
 from fednas.features.summary import TableSummary
 from fednas.networks.dense import Activation, Dense
 from fednas.networks.network import AnyLayer, Network, Sum, Weights
+from fednas.spaces.ensemble import READERS, Ensemble
 from fednas.spaces.space import Cost, Space
 from fednas.spaces.table_inputs import TableInputs
 from fednas.study import Study
@@ -40,14 +41,15 @@ class TableSpace(Space):
         if "components" in study.without:
             is_term = np.arange(len(summary.usable)) < summary.terms
             summary = replace(summary, usable=summary.usable & is_term)
-        if "bins" in study.without:
-            summary = replace(summary, ramps=summary.ramps[:0])
         self.study, self.task, self.features, self._summary = study, task, summary.features, summary
         self._usable = np.flatnonzero(summary.usable)
         if not len(self._usable):
             raise UsageError("Every input column is constant or empty. Add one that varies.")
-        self._inputs = TableInputs(summary, int(_ENCODINGS["embedding"][-1]))
+        self._inputs = TableInputs(summary, int(_ENCODINGS["embedding"][-1]), study.without)
         self._build = functools.lru_cache(maxsize=256)(self._assemble)
+        self._join = functools.lru_cache(maxsize=2)(
+            lambda members: Ensemble(list(map(self.network, members))).network
+        )
         widest = max(32, _MOST_FIRST_WEIGHTS // len(self._inputs.owners))
         choices: dict[str, tuple[Gene, ...]] = {
             "depth": tuple(range(DEPTH + 1)),
@@ -66,11 +68,11 @@ class TableSpace(Space):
         self.supernet = self._supernet()
 
     def network(self, genome: Genome) -> Network:
-        return self._build(genome)[0]
+        return self._join(genome.members) if genome.members else self._build(genome)[0]
 
     def positions(self, genome: Genome) -> NDArray[np.int64]:
         network, rows = self._build(genome)
-        first = {f"{name}.weight": (rows,) for name in ("head0", "hidden0", "shortcut")}
+        first = {f"{name}.weight": (rows,) for name in READERS}
         return network.positions_in(self.supernet, first)
 
     def columns(self, genome: Genome) -> tuple[int, ...]:
@@ -82,7 +84,7 @@ class TableSpace(Space):
     def cost(self, genome: Genome) -> Cost:
         cost = super().cost(genome)
         components = int((self._chosen(genome) >= self._summary.terms).sum())
-        return replace(cost, macs=cost.macs + components * len(self._summary.features.mixed))
+        return replace(cost, macs=cost.macs + self._summary.features.macs(components))
 
     def baselines(self) -> dict[str, Genome]:
         columns = self._masks()["columns"]
@@ -102,6 +104,8 @@ class TableSpace(Space):
             ("linked", (32,), COARSE),
             ("components", deep, 0),
         ]
+        if self._summary.features.hidden:  # few labels call for a small model on the code
+            designs = [("components", (), 0), ("components", (64,), 0), ("all", deep, 0), *designs]
         favourites = [self._genome(masks[mask], widths, bins) for mask, widths, bins in designs]
         if self._summary.columns > _VERY_WIDE:
             panel = strongest(self._summary.relevance[self._usable], _PANEL)
@@ -135,7 +139,17 @@ class TableSpace(Space):
         squares = np.bincount(self._inputs.owners, (first**2).sum(axis=1))[self._usable]
         return np.log(squares + 1e-12) - np.log(squares.mean() + 1e-12)
 
+    def pulls(self, linear: Genome, gradients: Weights) -> NDArray[np.float64]:
+        """[replicas, the mask's features]: the squared gradients of a linear model's weights."""
+        network, rows = self._build(linear)
+        squares = (network.tensors(gradients)["head0.weight"] ** 2).sum(axis=-1)
+        owners = self._inputs.owners[rows]
+        return np.array([np.bincount(owners, one)[self._chosen(linear)] for one in squares])
+
     def describe(self, genome: Genome) -> str:
+        if genome.members:
+            members = "; ".join(map(self.describe, genome.members))
+            return f"ensemble of {len(genome.members)} ({members})"
         genes, widths = genome.genes, "-".join(map(str, _widths(genome)))
         words = [f"{widths} {genes['activation']} network" if widths else "linear model"]
         words += [name for name in ("residual", "shortcut") if genes[name]]
@@ -208,6 +222,7 @@ class TableSpace(Space):
         linked |= (column & ~linked).sum() <= max(12, column.sum() / 3)
         kept = {
             "columns": column,
+            **({"all": column | component} if summary.features.hidden else {}),
             "relevant": column & (summary.relevance[usable] > bar),
             "linked columns": column & linked,
             "linked": ~component & linked,

@@ -1,5 +1,7 @@
 """Every way that a table's features can be encoded, and the part of that which a genome picks."""
 
+from collections.abc import Collection
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,11 +14,13 @@ _FLAG = -1  # the tier of a missing-value flag; a plain value's is 0
 
 
 class TableInputs:
-    def __init__(self, summary: TableSummary, widest_embedding: int) -> None:
+    def __init__(
+        self, summary: TableSummary, widest_embedding: int, without: Collection[str] = ()
+    ) -> None:
         numbers = np.flatnonzero(summary.usable & (summary.levels == 0))
         flagged = summary.features.flagged
-        flags = np.flatnonzero(summary.levels[flagged] == 0)
-        binned, tier, start, end, mean = summary.ramps.T
+        flags = np.flatnonzero((summary.levels[flagged] == 0) & ("flags" not in without))
+        binned, tier, start, end, mean = summary.ramps[: 0 if "bins" in without else None].T
         self._features = np.concatenate([numbers, flagged[flags], binned]).astype(np.int32)
         self._tiers = np.concatenate([np.zeros(len(numbers)), np.full(len(flags), _FLAG), tier])
         self._sources = self._features.copy()
@@ -26,7 +30,7 @@ class TableInputs:
         self._ramps = np.hstack([plain, [gain, -start * gain - mean, -mean, 1 - mean]]).astype("f4")
 
         categories = np.flatnonzero(summary.usable & (summary.levels > 0))
-        many = summary.levels[categories] > _MOST_INDICATORS
+        many = (summary.levels[categories] > _MOST_INDICATORS) & ("embeddings" not in without)
         indicators = [
             (feature, level)
             for feature in categories[~many]

@@ -18,6 +18,7 @@ def winner(*entries, metric=None, limit=1e9):
         Entrant(
             genome=Genome({"macs": macs, "freedom": extras.pop("freedom", 0)}),
             recipe=Recipe(),
+            panels=extras.pop("panels", ()),
             baseline=extras.pop("baseline", None),
             scores=Scores(rows=100, loss=loss, loss_error=0.01, metrics=extras),
         )
@@ -44,6 +45,14 @@ def test_the_simpler_model_wins_only_where_scores_cannot_be_told_apart(loss, ext
 def test_columns_picked_on_the_same_rows_must_win_by_more():
     assert winner((900, 0.105, {}), (10, 0.1, {"freedom": 10})) == 900
     assert winner((900, 0.12, {}), (10, 0.1, {"freedom": 10})) == 10
+
+
+def test_on_a_wide_table_a_perfect_score_may_be_all_luck():
+    def screened():
+        return 900, 0.1, {"freedom": 200, "panels": ((0,),)}
+
+    assert winner(screened(), (10, 0.0, {"freedom": 90})) == 900
+    assert winner(screened(), (10, 0.0, {"freedom": 20})) == 10
 
 
 def test_the_metric_steers_and_limits_are_hard():
