@@ -15,7 +15,7 @@ from pathlib import Path
 
 from accuracy import CASES, files, measure
 
-from fednas.flower.cluster import ray_session  # first, as it turns Flower's outside calls off
+from fednas.flower.ray_session import ray_session  # first, as it turns Flower's outside calls off
 
 # isort: split
 import numpy as np

@@ -2,14 +2,15 @@
 
 import importlib.util
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 from fednas.channel import Channel
 from fednas.errors import UsageError
 from fednas.flower.local import LocalGrid
 from fednas.flower.post import COORDINATOR
+from fednas.flower.ray_session import ray_session
 from fednas.flower.server_app import server_app
-from fednas.flower.simulated import Host, app_of, context, enrol, members
-from fednas.privacy.member import Member
+from fednas.flower.simulated import Host, context, enrol, sites_app
 from fednas.rows import SiteRows
 from fednas.study import Study
 
@@ -22,17 +23,15 @@ def federate(
     terms, identities = enrol(names, masked=study.secure_aggregation, groups=groups)
     coordinator = server_app(terms, list(identities), main)
     if study.engine == "local":
-        served: dict[int, Member] = {}
-        for group in range(groups):  # a host computes each request for all its sites
-            own = dict(list(identities.items())[group::groups])
-            served |= members(terms, own, host(study, sites[group::groups]))
-        coordinator(LocalGrid(identities, app_of(served)), context(COORDINATOR))
+        app = sites_app(terms, identities, study, sites, host)
+        coordinator(LocalGrid(identities, app), context(COORDINATOR))
         return
     check_engine(study)
-    from fednas.flower.cluster import RayGrid, ray_session
+    with ray_session(study.ray_address):
+        from fednas.flower.cluster import RayGrid
 
-    with ray_session():
-        coordinator(RayGrid(study, sites, host, terms, identities), context(COORDINATOR))
+        with closing(RayGrid(study, sites, host, terms, identities)) as grid:
+            coordinator(grid, context(COORDINATOR))
 
 
 def check_engine(study: Study) -> None:

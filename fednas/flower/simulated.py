@@ -42,21 +42,22 @@ def enrol(names: Sequence[str], *, masked: bool, groups: int = 1) -> tuple[Terms
     return terms, {node: key.private_bytes_raw() for node, key in enumerate(keys, _FIRST_NODE)}
 
 
-def members(
-    terms: Terms, identities: Mapping[int, bytes], responder: Responder
-) -> dict[int, Member]:
-    """The nodes whose rows `responder` holds, in the same order."""
-    return {
-        node: Member(
-            terms,
-            Ed25519PrivateKey.from_private_bytes(identity),
-            functools.partial(responder.answer, site=place),
-        )
-        for place, (node, identity) in enumerate(identities.items())
-    }
-
-
-def app_of(members: Mapping[int, Member]) -> ClientApp:
+def sites_app(
+    terms: Terms,
+    identities: Mapping[int, bytes],
+    study: Study,
+    sites: Sequence[SiteRows],
+    host: Host,
+) -> ClientApp:
+    """One app for these nodes, whose rows are `sites` in the same order."""
+    rows, members = dict(zip(identities, sites, strict=True)), {}
+    for group in {node % terms.groups for node in identities}:
+        # A host computes each request for all its sites, and groups are asked different things.
+        nodes = [node for node in identities if node % terms.groups == group]
+        responder = host(study, [rows[node] for node in nodes])
+        for place, node in enumerate(nodes):
+            identity = Ed25519PrivateKey.from_private_bytes(identities[node])
+            members[node] = Member(terms, identity, functools.partial(responder.answer, site=place))
     return client_app(lambda context: members[context.node_id], refusals_as_codes)
 
 
