@@ -13,7 +13,7 @@ from fednas.spaces.space import Cost
 from fednas.study import Study
 
 _PREPARING = 32  # rounds at most, to profile columns, evolve formulas and profile those
-_CLOSING = 3  # rounds: column importance, the test, the delivery
+_CLOSING = 5  # rounds: screening, the ensemble, column importance, the test, the delivery
 _START = 4.0  # seconds
 _WORD, _FLOAT = 8, 4  # bytes: a masked value going up, a weight coming down
 

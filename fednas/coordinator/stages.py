@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from fednas.coordinator.autoencoding.pretraining import Pretraining, learn_code
 from fednas.coordinator.autoencoding.stages import Autoencoding, autoencoder_stages
 from fednas.coordinator.compression.stages import Compression, Compressor
 from fednas.coordinator.construct import Construction, construct
@@ -50,6 +51,7 @@ class RunState(Record):
     seconds: float = 0.0
     profile: Profile = Field(default_factory=Profile)
     construction: Construction = Field(default_factory=Construction)
+    pretraining: Pretraining = Field(default_factory=Pretraining)
     search: Search = Field(default_factory=Search)
     fit: Fit = Field(default_factory=Fit)
     insight: Insight = Field(default_factory=Insight)
@@ -80,10 +82,9 @@ def stages(
     else:
         yield "profile", count_rows(profile, federation, study)
         yield "profile", profile_table(profile, federation, study)
-        yield (
-            "features",
-            construct(state.construction, federation, study, profile, deadline.share(0.1)),
-        )
+        known = federation, study, profile
+        yield "features", learn_code(state.pretraining, *known, deadline.share(0.2))
+        yield "features", construct(state.construction, *known, deadline.share(0.1))
     space = table_space(state, study)
     if not state.finish.outcome:  # `fednas compress` may ask for less than a search could give
         space.check_limits()
@@ -113,7 +114,6 @@ def table_space(state: RunState, study: Study) -> Space:
     profile, built = state.profile, state.construction.built
     assert profile.categories is not None and profile.numbers and profile.links and built
     names = [column.name for column in study.columns]
-    summary = summarise(
-        names, levels_of(study), profile.categories, profile.numbers, profile.links, built
-    )
+    found = profile.categories, profile.numbers, profile.links, built, state.pretraining.code
+    summary = summarise(names, levels_of(study), *found)
     return (CustomSpace if study.space else TableSpace)(study, profile.task(), summary)

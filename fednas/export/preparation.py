@@ -49,6 +49,9 @@ def prepare(
         if len(components):
             parts = graph.pick(values, np.searchsorted(numbers, mixed))
             parts = graph.add("Clip", parts, np.float32(-USUAL), np.float32(USUAL))
+            if hidden := features.hidden:
+                units = graph.add("Relu", graph.add("Gemm", parts, hidden.weight, hidden.bias))
+                parts = graph.join([parts, units])
             if grid := model.grids.get("components"):
                 grid = grid.model_copy(update={"steps": grid.steps[:, components - terms]})
             directions = quantised(graph, features.components[:, components - terms], grid)

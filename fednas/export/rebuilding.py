@@ -86,7 +86,7 @@ def detector_outputs(graph: Builder, task: Detect, read: str, values: str) -> li
 def _errors(graph: Builder, task: Rebuilding, read: str, values: str) -> str:
     """Each column's or pixel's part in its row's loss; NaN for a gap."""
     apart, reader = graph.add("Sub", graph.add("Flatten", read), values), task.reader
-    errors = graph.add("Mul", graph.add("Mul", apart, apart), brief(task.weights))
+    errors = graph.add("Mul", graph.add("Mul", apart, apart), brief(task.emphasis))
     if not isinstance(reader, Columns) or not len(reader.levels):
         return errors
     places = graph.add("Expand", reader.sources.astype("i4"), graph.add("Shape", errors))

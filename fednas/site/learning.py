@@ -13,7 +13,7 @@ from fednas.features.table import Features
 from fednas.networks.autoencoding import Output
 from fednas.networks.layer import Pass, on_device
 from fednas.networks.network import Network
-from fednas.requests.compression import Distil, distilled
+from fednas.requests.compression import Distil, Mimic, distilled
 from fednas.requests.learning import Learn, Score, Train
 from fednas.requests.part import Split
 from fednas.site import kernel
@@ -54,6 +54,9 @@ class Learning:
         return store.room.fit(compute, running)
 
     def score(self, part: Score) -> Tensor:
+        if isinstance(part, Mimic):
+            both = Network(layers=(part.network, part.teacher))
+            return self._store.room.fit(functools.partial(self._teachers.mimicry, part), both)
         return self._store.room.fit(functools.partial(self._score, part), part.network)
 
     @torch.inference_mode()

@@ -13,12 +13,12 @@ from fednas.requests.learning import Deliver, Learn, Score, Train
 from fednas.requests.statistics import Census, Histogram
 from fednas.rows import TEST
 from fednas.study import Study
-from fednas.tasks import Classify
+from fednas.tasks import Classify, Detect, Regress
 
 MOST_VALUES = 1 << 26  # in one answer, and in one network
 MOST_MACS = 1 << 33  # for one row
 MOST_ROWS_A_ROUND = 1 << 22  # drawn for one network
-_MATRICES = {"weights", "ramps", "edges", "components"}
+_MATRICES = {"weights", "ramps", "edges", "components", "decoys"}
 
 
 def admit(request: Request, study: Study) -> None:
@@ -32,6 +32,8 @@ def admit(request: Request, study: Study) -> None:
     for part in request.parts:
         reads_test = any(TEST in split.folds for split in part.reads())
         _require(isinstance(part, Score) or not reads_test, "test rows are only scored")
+        if study.unsupervised:
+            _require(not _reads_labels(part) or reads_test, "labels only score the test")
         if isinstance(part, Learn):
             _check_network(part.network, part.weights.shape, len(part.splits))
         if isinstance(part, Train):
@@ -41,6 +43,13 @@ def admit(request: Request, study: Study) -> None:
             _check_network(part.teacher, (1, *part.teacher_weights.shape), 1)
         if isinstance(part, Deliver):
             _check_network(part.model.network, (1, *part.model.weights.shape), 1)
+
+
+def _reads_labels(part: AnyPart) -> bool:
+    if isinstance(part, Census):
+        return part.classes > 0
+    task = getattr(part, "task", None)
+    return task.labelled if isinstance(task, Detect) else isinstance(task, Classify | Regress)
 
 
 def _check_modules(request: Request, study: Study) -> None:
@@ -76,7 +85,7 @@ def _check_bounded(part: AnyPart, study: Study) -> None:
     _require(sensitivity is not None, f"one row's effect on this {part.kind} has no bound")
     _require(part.noise is not None or sensitivity == 0, "the study demands noise")
     # With too few classes, an answer would fail only at a site that holds the last one.
-    classes = len(study.classes)
+    classes = 0 if study.unsupervised else len(study.classes)
     if isinstance(part, Census):
         _require(part.classes in (0, classes), "the classes are not the study's")
     if isinstance(part, Histogram | Train | Score) and isinstance(part.task, Classify):

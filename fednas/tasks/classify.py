@@ -128,7 +128,10 @@ class Classify(Record):
             cut = curves.best_f1_bin(negative, positive) / len(positive)
             offsets[self.ranked] = (1 - 2 * cut) * LOG_ODDS_RANGE / temperature
         return self.model_copy(
-            update={"temperature": temperature, "offsets": tuple(offsets.tolist())}
+            update={
+                "temperature": self.temperature * temperature,
+                "offsets": tuple(offsets.tolist()),
+            }
         )
 
     def add_tables(

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, field_validator
 from torch import Tensor
 
 from fednas.networks.layer import on_device
@@ -30,6 +30,13 @@ class Detect(Rebuilding):
     threshold: float = WORST_LOSS
     has_labels: bool = False  # class 0 is normal, and any other an anomaly
     labelled: bool = False  # whether they are read, which is only for the test
+
+    @field_validator("decoys")
+    @classmethod
+    def _is_a_matrix(cls, decoys: Array) -> Array:
+        if decoys.ndim != 2:  # or a pattern would run along the rows
+            raise ValueError("decoys are a row for each pattern")
+        return decoys
 
     @property
     def default_metric(self) -> str:

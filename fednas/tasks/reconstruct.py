@@ -28,7 +28,7 @@ class Rebuilding(Record):
 
     reader: Columns | Pixels = Field(discriminator="kind")  # gives the values to rebuild
     outputs: PositiveInt
-    weights: Array  # of each value's error; or one for all alike
+    emphasis: Array  # the weight of each value's error; or one for all alike
 
     def wanted(self, inputs: Tensor) -> Tensor:
         return self.reader.forward(inputs, Pass({})).flatten(2)
@@ -38,12 +38,12 @@ class Rebuilding(Record):
         gaps = targets.isnan()
         targets = targets.masked_fill(gaps, 0)
         errors = output.errors(outputs, targets) if output else (outputs - targets).square()
-        return (errors * on_device(self.weights, errors.device)).masked_fill(gaps, 0).sum(-1)
+        return (errors * on_device(self.emphasis, errors.device)).masked_fill(gaps, 0).sum(-1)
 
     def errors(self, forward: Forward, inputs: Tensor) -> Tensor:
         """Each value's part in its row's loss; NaN for a gap."""
         targets = self.wanted(inputs)
-        errors = (forward(inputs) - targets).square() * on_device(self.weights, inputs.device)
+        errors = (forward(inputs) - targets).square() * on_device(self.emphasis, inputs.device)
         return (
             errors.nan_to_num(WORST_LOSS).clamp(max=WORST_LOSS).where(~targets.isnan(), torch.nan)
         )

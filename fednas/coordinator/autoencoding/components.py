@@ -31,7 +31,7 @@ _CLIP = 3.0  # a usual row's gradient is about 2 long
 
 
 def no_components(subject: Subject, wanted: int, fits: int, *, noisy: bool) -> Components:
-    weights = np.broadcast_to(subject.task.weights.astype(float), subject.task.outputs)
+    weights = np.broadcast_to(subject.task.emphasis.astype(float), subject.task.outputs)
     least = _LEAST_NOISY_ROOT if noisy else _LEAST_ROOT
     roots = np.sqrt(weights * subject.columns).clip(min=least)
     return Components.start(roots, wanted, fits, np.random.default_rng(0))
@@ -80,7 +80,7 @@ def _iterate(
         network=network,
         weights=weights,
         splits=splits,
-        task=Reconstruct(reader=reader, outputs=values, weights=alike),
+        task=Reconstruct(reader=reader, outputs=values, emphasis=alike),
         local=LocalTraining(batch=math.ceil(splits[0].share * rows)),  # more than any site has
         rows=rows,
         clip=_CLIP,

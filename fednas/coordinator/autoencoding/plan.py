@@ -34,18 +34,29 @@ def autoencoder_outlook(study: Study, rows: int, sites: int) -> Outlook:
     return Outlook(plan, typical, plan.longest + plan.generations + PASSES, plan.longest, scored)
 
 
+def expected_rounds(study: Study, profile: Profile) -> int:
+    """For images. Without a time limit, these are the rounds."""
+    usual = min(_most_rounds(profile), _USUAL_ROUNDS) * math.sqrt(study.effort)
+    return math.ceil(min(usual, (study.time_limit or math.inf) / _USUAL_PACE))
+
+
 def _for_images(study: Study, profile: Profile) -> Plan:
     """Under a time limit the clock ends each stretch of training, so rounds are only capped."""
-    batch = min(_IMAGES_A_ROUND, max(profile.rows // 4, 32))
-    rounds = max(_MOST_PASSES * profile.rows / batch, _FEWEST_ROUNDS)
-    usual = math.ceil(min(rounds, _USUAL_ROUNDS) * math.sqrt(study.effort))
-    most = max(usual, math.ceil(rounds * study.effort)) if study.time_limit else usual
-    expected = min(usual, math.ceil((study.time_limit or math.inf) / _USUAL_PACE))
-    plan = Sizing(size=Size(width=0, batch=batch), rounds=expected, most_rounds=most).plan(
-        study, profile
-    )
+    rounds = expected_rounds(study, profile)
+    most = max(rounds, math.ceil(_most_rounds(profile) * study.effort))
+    size = Size(width=0, batch=_batch(profile))
+    sizing = Sizing(size=size, rounds=rounds, most_rounds=most if study.time_limit else rounds)
+    plan = sizing.plan(study, profile)
     decay = 1.0 if profile.rows < _FEW_ROWS else 0.1
     return replace(plan, recipe=plan.recipe.model_copy(update={"decay": decay}))
+
+
+def _batch(profile: Profile) -> int:
+    return min(_IMAGES_A_ROUND, max(profile.rows // 4, 32))
+
+
+def _most_rounds(profile: Profile) -> float:
+    return max(_MOST_PASSES * profile.rows / _batch(profile), _FEWEST_ROUNDS)
 
 
 def _for_table(study: Study, profile: Profile) -> Plan:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from pydantic import Field
 from fednas.coordinator import choice
 from fednas.coordinator.autoencoding import subjects, yardstick
 from fednas.coordinator.autoencoding.components import find_components, no_components
-from fednas.coordinator.autoencoding.plan import plan_for_autoencoder, within_reach
+from fednas.coordinator.autoencoding.plan import expected_rounds, plan_for_autoencoder, within_reach
 from fednas.coordinator.autoencoding.profile import profile_columns, standardise
 from fednas.coordinator.compression.stages import Compressor
 from fednas.coordinator.federation import Federation, PrivateFederation
@@ -101,7 +102,8 @@ def _learn(
     deadline: Deadline,
 ) -> Stages:
     study, entrants, finish = space.study, state.fit.entrants, state.finish
-    compressor = Compressor(state.compression, federation, space, plan)
+    usual = replace(plan, longest=expected_rounds(study, state.profile)) if study.image else plan
+    compressor = Compressor(state.compression, federation, space, usual)
     course = Course(state.images.progress, state.fit, federation, space, plan)
     if study.image:
         learning = compressor.sparing(deadline, 0.7).share(0.95)

@@ -36,7 +36,7 @@ def of_images(study: Study, pixels: Pixels) -> Subject:
     """Errors are stated on pixels from 0 to 1."""
     assert study.image is not None
     values = math.prod(study.image.shape)
-    shared = {"reader": pixels, "outputs": values, "weights": np.array([1 / values], np.float32)}
+    shared = {"reader": pixels, "outputs": values, "emphasis": np.array([1 / values], np.float32)}
     task: Reconstruct | Detect
     if study.task == "detect":
         decoys = _blots(study.image.shape, np.random.default_rng(study.seed))
@@ -78,7 +78,7 @@ def of_table(study: Study, profile: Profile, scaled: Scaled) -> Subject:
         Scaled(terms=Terms(columns=np.arange(len(levels))), centre=centre, scale=scale)
     )
     by_value = weights[reader.sources].astype(np.float32)
-    shared = {"reader": reader, "outputs": len(reader.sources), "weights": by_value}
+    shared = {"reader": reader, "outputs": len(reader.sources), "emphasis": by_value}
     task: Reconstruct | Detect
     if study.task == "detect":
         decoys = _swaps(profile, features.scaled, np.random.default_rng(study.seed))
@@ -106,7 +106,7 @@ def of_numbers(study: Study, profile: Profile) -> Subject:
         raise UsageError("A code is learnt from numbers, and no column has any. Drop --code-width.")
     return Subject(
         features=_with_gaps(profile.numbers.scaled.only(np.arange(count))),
-        task=Reconstruct(reader=reader, outputs=count, weights=np.array([1 / count], np.float32)),
+        task=Reconstruct(reader=reader, outputs=count, emphasis=np.array([1 / count], np.float32)),
         columns=count,
         low=-reach,
         high=reach,

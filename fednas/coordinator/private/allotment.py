@@ -40,11 +40,14 @@ class Allotment:
 
     @property
     def population(self) -> int:
+        if self.study.strategy:  # which may ask for twice its own
+            return 2 * (self.study.population or 2)
         return self.study.population or min(max(int(self.signal / _SIGNAL_FOR_A_CANDIDATE), 1), 4)
 
     @property
     def generations(self) -> int:
-        return self.study.generations or 1 + (self.signal > _SIGNAL_FOR_BREEDING)
+        usual = 3 if self.study.strategy else 1 + (self.signal > _SIGNAL_FOR_BREEDING)
+        return self.study.generations or usual
 
     @property
     def search(self) -> float:

@@ -99,13 +99,14 @@ def _up_to_the_cap(rounds: Rounds, spending: Spending, fit: Fit) -> Rounds:
 
 
 def _test(finish: Finish, federation: PrivateFederation, test_rows: int) -> Rounds:
-    """Test rows have paid only for being counted, so the winner's score gets all the rest."""
+    """Test rows have paid only for being counted, so their scores get all the rest."""
     assert finish.outcome is not None
     federation.price = federation.ledger.left([TEST])
     try:
         for note in test(finish, federation, test_rows):
-            if (scores := finish.outcome.winner.test) and federation.deviations:
-                scores.allow_for(*federation.deviations)
+            for one in finish.outcome.winner, *finish.outcome.baselines.values():
+                if one.test and federation.deviations:
+                    one.test.allow_for(federation.deviations[0])
             yield note
     except BudgetSpent as spent:
         logger.warning("%s The model has no test score.", spent)
