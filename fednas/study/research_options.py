@@ -42,11 +42,3 @@ class ResearchOptions(Settings):
                 "A space of your own has no supernet. Use --fitness inherit or halving"
             )
         return self
-
-    @model_validator(mode="before")
-    @classmethod
-    def _is_not_compressed(cls, settings: object) -> object:
-        """Pruning and rounding know only the built-in layers."""
-        if isinstance(settings, dict) and settings.get("space") and "compress" in cls.model_fields:
-            return settings | {"compress": False}
-        return settings
