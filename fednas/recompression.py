@@ -70,8 +70,6 @@ def _check_possible(old: RunFolder, study: Study, sources: Sequence[Source]) -> 
         raise UsageError(
             f"{old.path} ran at sites that approved other limits. Start a new study with these."
         )
-    if study.space:
-        raise UsageError(f"{old.path} searched a custom space, which cannot be compressed.")
     if not (sources or study.data):
         raise UsageError(
             f"The data of {old.path} came from Python, and a run keeps no rows. "

@@ -72,7 +72,7 @@ def beside_uniform(folder: RunFolder, study: Study, channel: Channel) -> None:
         plan = plan_for_table(study, state.profile.rows, state.profile.sites)
     federation, original = Federation(channel), outcome.uncompressed
     teaching, rounds = Teaching(federation, plan), Schedule.of(study, plan).recovery
-    teacher = inputs.with_rounded_components(original.model)
+    teacher = inputs.with_rounded_preparation(original.model)
     shrinker = Shrinker(teacher, teaching.survey(teacher, None))
     for trial in outcome.compression.trials[1:]:
         evolved = shrinker.cut(trial.genome)

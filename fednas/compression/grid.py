@@ -1,9 +1,11 @@
 """Weights as small whole numbers, times a step for each output channel."""
 
 from collections.abc import Mapping
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
+from onnx import TensorProto, helper
 
 from fednas.networks.network import Network, Weights
 from fednas.records import Array, Record
@@ -19,9 +21,12 @@ class Grid(Record):
     steps: Array  # float32, in a shape that broadcasts over the tensor
 
     @classmethod
-    def fitted(cls, tensor: Weights, bits: Bits) -> Self:
-        """With few levels, cutting off a channel's outliers serves its other weights better."""
-        within = (1, 2, 3) if tensor.ndim == 4 else (0,)  # a kernel's outputs come first
+    def fitted(cls, tensor: Weights, bits: Bits, axis: int = 1) -> Self:
+        """With a step for each channel along `axis`.
+
+        With few levels, cutting off a channel's outliers serves its other weights better.
+        """
+        within = tuple(other for other in range(tensor.ndim) if other != axis)
         widest = np.abs(tensor).max(within, keepdims=True) / (2 ** (bits - 1) - 1)
         steps = np.stack([np.maximum(widest * reach, _FINEST) for reach in _REACHES[bits]])
         misses = (cls(bits=bits, steps=one).nearest(tensor) - tensor for one in steps)
@@ -43,3 +48,13 @@ def on_grids(network: Network, weights: Weights, grids: Mapping[str, Grid]) -> W
         if name in grids:
             tensor[...] = grids[name].nearest(tensor)
     return rounded
+
+
+def narrowest(values: NDArray[Any], slack: NDArray[Any]) -> NDArray[Any]:
+    """In the type of fewest bits that moves no value by more than its slack."""
+    for kind in helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16), np.dtype(np.float32):
+        with np.errstate(over="ignore"):
+            narrow = values.astype(kind)
+        if (np.abs(narrow.astype(float) - values) <= slack).all():
+            return narrow
+    return values

@@ -90,7 +90,13 @@ class Linear:
         return self.bias + self.means @ self.weight.sum(1)
 
 
-def ranked(readers: Sequence[Linear], width: int, owners: NDArray[Any] | None = None) -> Units:
+@dataclass(frozen=True)
+class Ranking:
+    order: Units
+    gains: NDArray[np.float64]  # in that order: the shares of its readers' outputs that each adds
+
+
+def ranked(readers: Sequence[Linear], width: int, owners: NDArray[Any] | None = None) -> Ranking:
     """A group's units, each in turn the one that explains most of what its readers still lack.
 
     So of two units that say the same, one comes early and the other late. `owners` are the
@@ -99,15 +105,17 @@ def ranked(readers: Sequence[Linear], width: int, owners: NDArray[Any] | None = 
     lacks = [_Lack(reader, width) for reader in readers]
     costs = np.full(width, _ANOTHER_FEATURE)
     order: list[int] = []
-    for _ in range(width):
-        gains = np.sum([lack.gains() for lack in lacks], axis=0) / costs
+    added = np.zeros(width)
+    for place in range(width):
+        gains = np.sum([lack.gains() for lack in lacks], axis=0)
         gains[order] = -1
-        order.append(best := int(gains.argmax()))
+        order.append(best := int((gains / costs).argmax()))
+        added[place] = gains[best]
         for lack in lacks:
             lack.take(best)
         if owners is not None:
             costs[owners == owners[best]] = 1
-    return np.array(order)
+    return Ranking(np.array(order), added)
 
 
 def rows_of(units: Units, width: int, inputs: int) -> Units:

@@ -8,11 +8,12 @@ import numpy as np
 from fednas.compression import inputs
 from fednas.compression.cuts import FLOAT, WHOLE, in_whole_channels
 from fednas.compression.grid import Grid, on_grids
-from fednas.compression.linear import Linear, Units, ranked, rows_of
+from fednas.compression.linear import Linear, Ranking, Units, ranked, rows_of
 from fednas.compression.wiring import INPUTS, Wiring, block_name
 from fednas.evolution.genome import Gene, Genome
 from fednas.model import TrainedModel
 from fednas.networks.convolution import Conv, reduced
+from fednas.networks.custom import PREFIX
 from fednas.networks.dense import Dense
 from fednas.networks.encode import Encode
 from fednas.networks.network import AnyLayer, Network, Sum, Weights
@@ -25,7 +26,7 @@ _DOWN, _UP = ".down", ".up"  # end the names of a layer's two factors
 class Shrinker:
     def __init__(self, model: TrainedModel, activities: Mapping[str, Activity]) -> None:
         """With no activities it prunes by the size of weights."""
-        self._model, self._wiring = model, Wiring(model.network)
+        self.model, self.wiring = model, Wiring(model.network)
         self._tensors = tensors = model.network.tensors(model.weights)
         self._linears = {
             name: Linear.of(
@@ -33,23 +34,27 @@ class Shrinker:
             )
             for name in mixers(model.network)
         }
-        self._order = functools.cache(self._rank)
+        self.ranking = functools.cache(self._rank)
         self._reading = functools.lru_cache(maxsize=64)(self._refit)
 
     def cut(self, genome: Genome) -> TrainedModel:
         """Its weights are not yet on their grids, so that training can start from them."""
         tensors: dict[str, Weights] = {}
-        (network,) = self._rebuild(self._model.network, genome.genes, tensors)
+        (network,) = self._rebuild(self.model.network, genome.genes, tensors)
         assert isinstance(network, Network)
-        grids = dict(self._model.grids)
-        for name in filter(lambda name: name.endswith(".weight"), tensors):
+        grids = dict(self.model.grids)
+        for name in network.paces():
             layer = name.removesuffix(".weight").removesuffix(_DOWN).removesuffix(_UP)
             if (bits := genome.genes[f"bits {layer}"]) != FLOAT:
-                grids[name] = Grid.fitted(tensors[name], 4 if bits == 4 else 8)
+                # Kernels, and the tensors of torch's own modules, have their outputs first.
+                axis = 0 if tensors[name].ndim == 4 or name.startswith(PREFIX) else 1
+                grids[name] = Grid.fitted(tensors[name], 4 if bits == 4 else 8, axis)
         weights = np.concatenate([tensors[name].ravel() for name in network.shapes()], dtype="f4")
-        model = self._model.model_copy(
+        model = self.model.model_copy(
             update={"network": network, "weights": weights, "grids": grids}
         )
+        if genome.genes.get(f"keep {INPUTS}") == self.wiring.widths.get(INPUTS):
+            return model
         return model.model_copy(update={"columns": inputs.columns_needed(model)})
 
     def _rebuild(
@@ -69,25 +74,26 @@ class Shrinker:
                 rebuilt = [
                     new for old in layer.layers for new in self._rebuild(old, genes, tensors)
                 ]
-                return [Network(layers=tuple(rebuilt))]
-            case Encode():
+                return [layer.model_copy(update={"layers": tuple(rebuilt)})]
+            case Encode() if INPUTS in self.wiring.widths:
                 encode, tables = inputs.narrowed(layer, self._tensors, self._kept(INPUTS, genes))
                 tensors |= tables
                 return [encode]
-            case Conv(depthwise=True):
-                kept = self._kept(self._wiring.reads[layer.name], genes)
+            case Conv(depthwise=True) if self.wiring.reads[layer.name] in self.wiring.widths:
+                kept = self._kept(self.wiring.reads[layer.name], genes)
                 tensors |= {name: self._tensors[name][kept] for name in layer.shapes()}
                 return [layer.model_copy(update={"inputs": len(kept), "outputs": len(kept)})]
-            case Dense() | Conv():
+            case Dense() | Conv(depthwise=False):
                 factors = self._mixer(layer, genes)
                 for part, linear in factors:
                     (weight, shape), (bias, _) = part.shapes().items()
                     tensors |= {weight: linear.tensor(shape), bias: linear.bias}
                 return [part for part, _ in factors]
+        tensors |= {name: self._tensors[name] for name in layer.shapes()}
         return [layer]
 
     def _mixer(self, layer: Dense | Conv, genes: Genes) -> list[tuple[Dense | Conv, Linear]]:
-        name, wiring = layer.name, self._wiring
+        name, wiring = layer.name, self.wiring
         linear = self._linears[name]
         if wiring.reads[name] in wiring.widths:
             linear = self._reading(name, int(genes[f"keep {wiring.reads[name]}"]))
@@ -111,19 +117,17 @@ class Shrinker:
         return self._best(group, int(genes[f"keep {group}"]))
 
     def _best(self, group: str, count: int) -> Units:
-        is_whole = count == self._wiring.widths[group]
-        return np.arange(count) if is_whole else np.sort(self._order(group)[:count])
+        is_whole = count == self.wiring.widths[group]
+        return np.arange(count) if is_whole else np.sort(self.ranking(group).order[:count])
 
-    def _rank(self, group: str) -> Units:
-        readers = [
-            self._linears[one] for one in self._wiring.readers(group) if one in self._linears
-        ]
-        owners = inputs.owners(self._model) if group == INPUTS else None
-        return ranked(readers, self._wiring.widths[group], owners)
+    def _rank(self, group: str) -> Ranking:
+        readers = [self._linears[one] for one in self.wiring.readers(group) if one in self._linears]
+        owners = inputs.owners(self.model) if group == INPUTS else None
+        return ranked(readers, self.wiring.widths[group], owners)
 
     def _refit(self, name: str, count: int) -> Linear:
-        group, linear = self._wiring.reads[name], self._linears[name]
-        width = self._wiring.widths[group]
+        group, linear = self.wiring.reads[name], self._linears[name]
+        width = self.wiring.widths[group]
         return linear.reading(rows_of(self._best(group, count), width, len(linear.weight)))
 
 

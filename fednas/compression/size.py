@@ -24,7 +24,7 @@ def fits(model: TrainedModel, study: Study) -> bool:
 def only_rounded(model: TrainedModel, bits: int) -> TrainedModel:
     """This needs no rows."""
     genome = Cuts.of(model.network).uniform(bits=bits)
-    return rounded(Shrinker(inputs.with_rounded_components(model), {}).cut(genome))
+    return rounded(Shrinker(inputs.with_rounded_preparation(model), {}).cut(genome))
 
 
 def fewest_bits(study: Study) -> int:

@@ -7,12 +7,13 @@ activations, pools and depthwise convolutions, and branches that are added share
 from collections.abc import Iterator
 
 from fednas.networks.convolution import Conv
+from fednas.networks.custom import Custom
 from fednas.networks.dense import Dense
 from fednas.networks.encode import Encode
 from fednas.networks.network import AnyLayer, Network, Sum
 
 INPUTS = "inputs"  # a table's; other groups are named after the first layer that makes them
-_PIXELS = "pixels"
+_FIXED = "(fixed)"  # all units that must stay, such as pixels and outputs
 
 
 class Wiring:
@@ -21,12 +22,17 @@ class Wiring:
         self.reads: dict[str, str] = {}  # the group, by the layer's name
         self.writes: dict[str, str] = {}
         self.blocks: list[str] = []  # those that add to their own input, and so may be left out
-        self.widths.pop(self._follow(network, _PIXELS))
+        self._merged: dict[str, str] = {}
+        self._merge([_FIXED, self._follow(network, _FIXED)])
+        for names in self.reads, self.writes:
+            names |= {name: self._whole(group) for name, group in names.items()}
 
     def readers(self, group: str) -> Iterator[str]:
         return (name for name, read in self.reads.items() if read == group)
 
     def _follow(self, layer: AnyLayer, group: str) -> str:
+        if layer.rearranges or isinstance(layer, Custom):
+            group = self._merge([_FIXED, group])
         match layer:
             case Encode():
                 group = INPUTS
@@ -46,12 +52,15 @@ class Wiring:
         return group
 
     def _merge(self, groups: list[str]) -> str:
-        first, *others = (group for group in self.widths if group in groups)
-        for names in self.reads, self.writes:
-            names |= {name: first for name, group in names.items() if group in others}
+        wholes = set(map(self._whole, groups))
+        first, *others = (group for group in (_FIXED, *self.widths) if group in wholes)
         for group in others:
+            self._merged[group] = first
             del self.widths[group]
         return first
+
+    def _whole(self, group: str) -> str:
+        return self._whole(self._merged[group]) if group in self._merged else group
 
 
 def block_name(layer: Sum) -> str | None:

@@ -10,13 +10,14 @@ from fednas.networks.convolution import Conv
 from fednas.networks.dense import Dense
 from fednas.networks.network import Network
 from fednas.records import Array, Record
-from fednas.requests.learning import Learn, Train
+from fednas.requests.learning import Learn, Score, Train
 from fednas.requests.part import Sums
-from fednas.tasks import Classify
+from fednas.tasks import Classify, Rebuilding, Task
+from fednas.tasks.scores import Scores
 
 WIDEST_IN_PAIRS = 1280  # of a wider layer, sites multiply each input only by itself
 _TEMPERATURE = 2.0
-_TEACHER_SHARE = 0.7  # of the loss
+_TEACHER_SHARE = 0.5  # of the loss
 
 
 def mixers(network: Network) -> dict[str, Dense | Conv]:
@@ -77,10 +78,34 @@ class Distil(Train):
     def sensitivity(self) -> None:
         """A private run has no budget left for this, so sites need not vouch for a bound."""
 
-    def losses(self, outputs: Tensor, taught: Tensor, targets: Tensor) -> Tensor:
-        if isinstance(self.task, Classify):
-            wanted, given = (taught / _TEMPERATURE).softmax(-1), outputs / _TEMPERATURE
-            apart = -(_TEMPERATURE**2) * (wanted * given.log_softmax(-1)).sum(-1)
-        else:
-            apart = (outputs - taught).square().mean(-1)
-        return self.task.losses(outputs, targets).lerp(apart, _TEACHER_SHARE)
+
+class Mimic(Score):
+    """The loss against a teacher's outputs. On few rows it is far steadier than against targets."""
+
+    kind: Literal["mimic"] = "mimic"  # type: ignore[assignment]
+    teacher: Network
+    teacher_weights: Array  # [parameters]
+
+    def size(self) -> int:
+        return 2
+
+    def sensitivity(self) -> None:
+        """As for `Distil`."""
+
+    def read(self, sums: Sums) -> Scores:
+        rows, total = sums
+        return Scores(rows=round(rows), loss=total / max(rows, 1), loss_error=0, metrics={})
+
+
+def apart(outputs: Tensor, taught: Tensor, task: Task) -> Tensor:
+    """For each row, how far its outputs are from the teacher's."""
+    if isinstance(task, Classify):
+        wanted, given = ((one / _TEMPERATURE).log_softmax(-1) for one in (taught, outputs))
+        return _TEMPERATURE**2 * (wanted.exp() * (wanted - given)).sum(-1)
+    if isinstance(task, Rebuilding):
+        return task.losses(outputs, taught)
+    return (outputs - taught).square().mean(-1)
+
+
+def distilled(losses: Tensor, outputs: Tensor, taught: Tensor, task: Task) -> Tensor:
+    return losses.lerp(apart(outputs, taught, task), _TEACHER_SHARE)

@@ -1,14 +1,20 @@
 """A stack's answers to the requests of the compression stage."""
 
+from collections.abc import Callable, Hashable
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from fednas.features.table import Features
 from fednas.networks.layer import Pass, Tape, on_device
-from fednas.requests.compression import WIDEST_IN_PAIRS, Distil, Survey, mixers
-from fednas.site.kernel import RowLosses
+from fednas.networks.network import Network
+from fednas.records import Array
+from fednas.requests.compression import WIDEST_IN_PAIRS, Distil, Mimic, Survey, apart, mixers
 from fednas.site.room import Tiling
-from fednas.site.store import Reader, RowStore
+from fednas.site.store import RowStore
+
+_FARTHEST = 1e3  # for one row, so that no sum leaves fixed point's range
 
 
 @torch.inference_mode()
@@ -29,26 +35,61 @@ def survey(part: Survey, store: RowStore, features: Features | None, tiling: Til
     return answers
 
 
-def taught_losses(
-    part: Distil, store: RowStore, features: Features | None, read: Reader
-) -> RowLosses:
-    """The teacher sees each image as the student does, but no input noise and no dropout."""
-    targets = store.targets(part.task)
-    as_student = part.model_copy(update={"network": part.teacher})
-    drawn = part.local.batch * len(store.sites)
-    lesson, read_for_teacher = store.shortcut(as_student, features, drawn)
-    weights = on_device(part.teacher_weights[None], store.device)
+class Teachers:
+    """Those of one round. Students that share a teacher and a batch share its forward pass."""
 
-    def losses(rows: Tensor, members: slice, run: Pass) -> Tensor:
-        assert run.generator is not None
-        twin = torch.Generator(store.device).set_state(run.generator.get_state())
-        tensors = part.teacher.tensors(weights.expand(len(rows), -1))
-        with torch.no_grad():
+    def __init__(self, store: RowStore, features: Features | None) -> None:
+        self._store, self._features = store, features
+        self._taught: dict[Hashable, Tensor] = {}
+
+    def lessons(self, part: Distil) -> Callable[[Tensor, Pass], Tensor]:
+        """The teacher sees each image as the student will, but no input noise and no dropout."""
+        store, as_student = self._store, part.model_copy(update={"network": part.teacher})
+        drawn = part.local.batch * len(store.sites)
+        lesson, read = store.shortcut(as_student, self._features, drawn)
+        weights = on_device(part.teacher_weights[None], store.device)
+        course = part.teacher.to_bytes(), part.teacher_weights.tobytes(), part.splits
+
+        @torch.no_grad()
+        def teach(rows: Tensor, run: Pass) -> Tensor:
+            key = course, run.batch, part.local.steps, rows.storage_offset(), rows.shape
+            if key in self._taught:
+                return self._taught[key]
+            assert run.generator is not None
+            twin = torch.Generator(store.device).set_state(run.generator.get_state())
+            tensors = part.teacher.tensors(weights.expand(len(rows), -1))
             same = Pass(tensors, twin, batch=run.batch, rows=run.rows)
-            taught = lesson.network.forward(read_for_teacher(rows), same)
-        return part.losses(part.network.forward(read(rows), run), taught, targets[rows])
+            taught = lesson.network.forward(read(rows), same)
+            if part.local.steps == 1:  # or what is kept could outgrow the site's rows
+                self._taught[key] = taught
+            return taught
 
-    return losses
+        return teach
+
+    @torch.inference_mode()
+    def mimicry(self, part: Mimic, tiling: Tiling) -> Tensor:
+        """[sites, 2]: the rows, and the sum of their distances from the teacher."""
+        store, read = self._store, self._store.reader(self._features)
+        members = store.members(part.splits[0])
+        rows = np.concatenate(
+            [start + own for start, own in zip(store.starts, members, strict=False)]
+        )
+
+        def outputs(network: Network, weights: Array) -> Tensor:
+            run = Pass(network.tensors(on_device(weights[None], store.device)))
+            pieces = on_device(rows, store.device).split(max(1, tiling.rows // 4))
+            return torch.cat([network.forward(read(one[None]), run) for one in pieces], dim=1)
+
+        if not len(rows):
+            return torch.zeros(len(members), 2)
+        key = part.teacher.to_bytes(), part.teacher_weights.tobytes(), part.splits
+        if key not in self._taught:
+            self._taught[key] = outputs(part.teacher, part.teacher_weights)
+        distances = apart(outputs(part.network, part.weights[0]), self._taught[key], part.task)[0]
+        by_site = (
+            distances.nan_to_num(_FARTHEST).clamp(max=_FARTHEST).split(list(map(len, members)))
+        )
+        return torch.tensor([[len(own), own.sum()] for own in by_site])
 
 
 def _moments(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from fednas.features.table import Features, Scaled, Terms
 from fednas.networks.dense import Activation, Dense
 from fednas.networks.network import Network
 from fednas.requests import Request, compression
-from fednas.requests.compression import Distil, Survey
+from fednas.requests.compression import Distil, Mimic, Survey
 from fednas.requests.learning import LocalTraining
 from fednas.requests.part import Split
 from fednas.rows import TEST
@@ -46,6 +46,12 @@ DISTIL = Distil(
     teacher_weights=5 * random_weights(NETWORK, 1),
     **COMMON,
 )
+MIMIC = Mimic(
+    splits=(Split(folds=(0,)),),
+    teacher=NETWORK,
+    teacher_weights=DISTIL.teacher_weights,
+    **{name: COMMON[name] for name in ("network", "weights", "task")},
+)
 
 
 def ask(part):
@@ -81,8 +87,28 @@ def test_a_student_is_pulled_towards_its_teacher_and_the_targets():
     apart = functional.kl_div(
         (outputs / 2).log_softmax(1), (taught / 2).softmax(1), reduction="batchmean"
     )
-    (0.7 * 4 * apart + 0.3 * functional.cross_entropy(outputs, torch.tensor(TARGETS))).backward()
+    (0.5 * 4 * apart + 0.5 * functional.cross_entropy(outputs, torch.tensor(TARGETS))).backward()
     np.testing.assert_allclose(ask(DISTIL)[0], weights.grad, atol=1e-5)
+
+
+def test_mimicry_is_the_pooled_divergence_from_the_teacher_on_its_fold():
+    outputs, taught = (
+        hidden_and_outputs(torch.tensor(weights), ROWS[::5])[1] / 2
+        for weights in (MIMIC.weights[0], MIMIC.teacher_weights)
+    )
+    apart = torch.nn.functional.kl_div(outputs.log_softmax(1), taught.softmax(1), reduction="sum")
+    scores = ask(MIMIC)
+    assert (scores.rows, scores.loss) == (10, pytest.approx(4 * apart / 10, rel=1e-4))
+
+
+def test_students_share_their_teachers_work_and_no_other_teachers(monkeypatch):
+    other = DISTIL.model_copy(update={"teacher_weights": random_weights(NETWORK, 2)})
+    parts = [DISTIL, DISTIL.model_copy(update={"weights": 2 * DISTIL.weights}), other]
+    alone, passes, forward = list(map(ask, parts)), [], Network.forward
+    monkeypatch.setattr(Network, "forward", lambda *given: passes.append(1) or forward(*given))
+    uneven = site(ROWS[:10], TARGETS[:10]), site(ROWS[10:], TARGETS[10:])
+    np.testing.assert_array_equal(federation_of(*uneven).sum(parts, PLAIN), alone)
+    assert len(passes) == 3 + 2
 
 
 def test_a_teacher_sees_each_image_as_its_student_does(monkeypatch):
@@ -95,7 +121,7 @@ def test_a_teacher_sees_each_image_as_its_student_does(monkeypatch):
     assert np.abs(taught).max() < 1e-5 * np.abs(plain).max()
 
 
-@pytest.mark.parametrize("part", [SURVEY, DISTIL])
+@pytest.mark.parametrize("part", [SURVEY, DISTIL, MIMIC])
 def test_sites_refuse_them_on_test_rows_and_under_epsilon(part):
     on_test = part.model_copy(update={"splits": (Split(folds=(TEST,)),)})
     with pytest.raises(ValueError, match="test rows are only scored"):

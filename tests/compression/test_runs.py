@@ -80,7 +80,7 @@ def test_no_student_trains_on_the_rows_that_judge_it_and_test_rows_come_last(hom
     trial = next(line for line in asked if "distil" in line)
     assert re.findall(r"folds (\[.*?\])", trial) == ["[1, 2, 3, 4]", "[0, 2, 3, 4]"]
     tested = next(at for at, line in enumerate(asked) if "score of test rows" in line)
-    assert asked[tested + 1] == "1 x deliver"
+    assert asked[tested + 1 : tested + 3] == ["1 x score of test rows", "1 x deliver"]
     assert not any("distil" in line for line in asked[tested:])
 
 

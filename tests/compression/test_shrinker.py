@@ -11,6 +11,7 @@ from fednas.compression import inputs
 from fednas.compression.cuts import Cuts
 from fednas.compression.grid import Grid
 from fednas.compression.linear import Linear, ranked
+from fednas.compression.proposals import Proposals, probes
 from fednas.compression.shrinker import Shrinker, rounded
 from fednas.compression.size import assured_bytes, file_bytes, only_rounded
 from fednas.coordinator.compression.teaching import Teaching
@@ -33,7 +34,7 @@ class Subject:
         self.model = space.model(genome, random_weights(space.network(genome)))
         plan = plan_for_table(self.study, len(self.rows), len(sites))
         teaching = Teaching(Federation(Clear(self.study, sites)), plan)
-        self.model = inputs.with_rounded_components(self.model)
+        self.model = inputs.with_rounded_preparation(self.model)
         self.shrinker = Shrinker(self.model, teaching.survey(self.model, None))
         self.cuts = Cuts.of(self.model.network)
 
@@ -85,7 +86,9 @@ def test_no_cut_changes_nothing(subject):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_genome_gives_a_smaller_file_that_computes_what_sites_do(subject, seed):
     rng = np.random.default_rng(seed)
-    genome = GenePool(subject.cuts.choices).draw(rng) if seed % 2 else subject.cuts.draw(rng)
+    harms = dict.fromkeys(probes(subject.cuts), 1.0)
+    proposals = Proposals(subject.cuts.choices, shrinker=subject.shrinker, harms=harms)
+    genome = GenePool(subject.cuts.choices).draw(rng) if seed % 2 else proposals.draw(rng)
     model = rounded(subject.shrinker.cut(genome))
     expected = torch.tensor(subject.logits(model)).softmax(1)
     np.testing.assert_allclose(subject.exported(model), expected, atol=2e-5)
@@ -137,7 +140,7 @@ def test_of_two_inputs_that_say_the_same_one_stands_in_for_the_other():
     activity = Activity(means=values.mean(0), products=values.T @ values / len(values))
     weight, bias = np.float32([[1], [1], [0.5]]), np.float32([7])
     linear = Linear.of(weight, bias, activity)
-    assert ranked([linear], 3).tolist() == [1, 2, 0]  # by weights alone, b would go first
+    assert ranked([linear], 3).order.tolist() == [1, 2, 0]  # by weights alone, b would go first
     fewer = linear.reading(np.array([1, 2]))
     np.testing.assert_allclose(fewer.weight.ravel(), [1.5, 0.5], atol=0.02)
     np.testing.assert_allclose(fewer.bias, [10.5], atol=0.02)
@@ -148,3 +151,23 @@ def test_each_channel_has_its_own_step_and_an_empty_one_stays_finite():
     grid = Grid.fitted(tensor, 8)
     assert grid.levels(tensor).tolist() == [[127, 127, 0], [-50, 50, 0]]
     np.testing.assert_allclose(grid.nearest(tensor), [[127, 0.127, 0], [-50, 0.05, 0]], rtol=1e-6)
+
+
+def test_rounding_the_preparation_leaves_each_bin_where_it_was():
+    frame = mixed_table(300).drop(columns=["a", "b"])
+    for at in range(20):
+        frame[f"x{at}"] = np.random.default_rng(at).normal(3, 1, size=300)
+    space, _, sites = profiled(frame)
+    genes = {name: values[-1] for name, values in space.pool.choices.items()}
+    genome = Genome(genes, tuple(range(space.pool.features)))
+    model = space.model(genome, random_weights(space.network(genome)))
+    small, rows = inputs.with_rounded_preparation(model), torch.from_numpy(sites[0].inputs)
+    was, now = (
+        inputs.encoder(one.network).fixed(one.features.prepare(rows)[None])[0]
+        for one in (model, small)
+    )
+    encode = inputs.encoder(model.network)
+    bins = np.flatnonzero((encode.ramps[2] > -1) & (encode.ramp_sources < 25))
+    assert len(bins) and 1e-3 < (was - now).abs().max() < 0.1
+    np.testing.assert_allclose(now[:, bins], was[:, bins], atol=1e-3)
+    assert file_bytes(small, space.study) < file_bytes(model, space.study)

@@ -114,6 +114,17 @@ def test_labels_with_fractions_are_regressed(tmp_path):
     assert fednas.simulate(data, out=tmp_path / "a", **OPTIONS).test["r2"] > 0.5
 
 
+def test_a_private_run_regresses_too(tmp_path):
+    def targets(count, seed):
+        images, labels = strokes(count, seed)
+        return images, 5000.5 + 1000 * (labels == 2) + images[:, 0, 0]
+
+    options = {"sites": 3, "epsilon": 50, "compress": False, "effort": 0.05}
+    result = fednas.simulate(targets(1500, 0), out=tmp_path / "a", **options)
+    assert 0 < result.summary["privacy"]["epsilon"] <= 50
+    assert result.evaluate(targets(90, 1))["r2"] > 0.3
+
+
 def test_mirror_images_show_which_flips_change_the_class():
     """The class is the brighter side, and the model compares the two."""
     images, labels = strokes(200)[0][:, None] // 4, np.arange(200) % 2

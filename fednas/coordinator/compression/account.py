@@ -11,6 +11,7 @@ from fednas.export.graph import to_onnx
 from fednas.export.latency import latencies
 from fednas.model import TrainedModel
 from fednas.study import Study
+from fednas.tasks import Detect
 from fednas.tasks.scores import Scores
 
 _FEWEST_PARAMETERS = 2500  # with fewer there is under 10 kB to gain
@@ -35,19 +36,24 @@ def round_without_rows(outcome: Outcome, account: Account, study: Study) -> None
     model = outcome.winner.model
     if account.trial or account.reason == "private" or not fits(model, study):
         eight = only_rounded(model, 8)
-        adopt(outcome, account, eight if fits(eight, study) else only_rounded(model, 4))
+        adopt(outcome, account, eight if fits(eight, study) else only_rounded(model, 4), study)
     else:
         outcome.compression = account
 
 
-def adopt(outcome: Outcome, account: Account, model: TrainedModel) -> None:
-    """The original stays on the front, where `fednas export` finds it."""
+def adopt(outcome: Outcome, account: Account, model: TrainedModel, study: Study) -> None:
+    """It gets its own calibration or threshold. The original stays on the front, for export."""
     original = outcome.winner
-    names = dict(zip(inputs.features_read(original.model), original.inputs, strict=True))
+    names, read = original.inputs, inputs.features_read(original.model)
+    if (still := inputs.features_read(model)) != read:
+        names = [name for feature, name in zip(read, names, strict=True) if feature in still]
+    if account.trial and (account.trial.rounds or isinstance(model.task, Detect)):
+        task = model.task.tuned(account.trial.validation, study.judged_by)
+        model = model.model_copy(update={"task": task})
     changes = {
         "model": model,
         "description": f"{original.description}; {_describe(model, original.model)}",
-        "inputs": [names[feature] for feature in inputs.features_read(model)],
+        "inputs": names,
         "macs": inputs.macs(model),
         "validation": account.trial.validation if account.trial else original.validation,
         "test": None,
@@ -96,7 +102,7 @@ def _verdict(outcome: Outcome, study: Study, ratio: float) -> str:
     assert account is not None
     if account.original is None:
         return "Not compressed: " + {
-            "off": "a custom space cannot be." if study.space else "the study says not to.",
+            "off": "the study says not to.",
             "small": "the network is too small for that to gain much.",
             "time": "the time limit left no room.",
             "tried": f"no smaller model stayed within {tolerance} on validation rows.",

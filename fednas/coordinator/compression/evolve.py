@@ -1,6 +1,7 @@
 """Evolves cuts for loss against bytes and multiply-accumulates, and picks the finalists.
 
 A candidate is scored as it comes from the shrinker, without training, so its score never changes.
+Its loss is on validation rows, against the uncompressed model's outputs.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from pydantic import Field
 
 from fednas.compression import inputs
 from fednas.compression.cuts import Cuts
+from fednas.compression.proposals import Proposals, probes
 from fednas.compression.shrinker import Shrinker, rounded
 from fednas.compression.size import file_bytes
 from fednas.coordinator.compression.schedule import Schedule
@@ -25,8 +27,7 @@ from fednas.requests.compression import Activity
 from fednas.study import Study
 
 _MOST_FORGOTTEN = 0.15
-_DOUBT = 0.3  # a candidate half as large must have a fifth less loss
-_FEWEST_ROWS = 400
+_ROWS = 400
 
 
 class Evolution(Record):
@@ -47,23 +48,31 @@ def evolve(
     if state.activities is None:
         state.activities = teaching.survey(model, 0)
         yield Note()
-    cuts, shrinker = Cuts.of(model.network), Shrinker(model, state.activities)
-    strategy = Nsga2(cuts, schedule.population, np.random.default_rng(study.seed))
-    landmarks = [cuts.uniform(), cuts.uniform(bits=4), cuts.smallest()]
+    shrinker, cuts = Shrinker(model, state.activities), Cuts.of(model.network)
     known = {candidate.genome: candidate for candidate in state.scored}
+
+    def score(genomes: Sequence[Genome]) -> Rounds:
+        if fresh := [one for one in dict.fromkeys(genomes) if one not in known]:
+            models = [_half_rounded(shrinker.cut(genome)) for genome in fresh]
+            losses = teaching.distances(models, model, _ROWS)
+            for genome, one, own in zip(fresh, models, losses, strict=True):
+                known[genome] = Candidate.of(
+                    genome, (own, file_bytes(one, study), inputs.macs(one))
+                )
+            state.scored = list(known.values())
+            yield Note(state.generations / schedule.generations)
+
+    tried = probes(cuts)
+    yield from score([cuts.uniform(), cuts.uniform(bits=4), cuts.smallest(), *tried.values()])
+    harms = {group: loss(known[genome]) for group, genome in tried.items()}
+    pool = Proposals(cuts.choices, shrinker=shrinker, harms=harms)
+    strategy = Nsga2(pool, schedule.population, np.random.default_rng(study.seed))
     for generation in range(schedule.generations):  # a resumed run replays the earlier ones
         if 0 < state.generations <= generation and deadline.passed():
             return
         genomes = strategy.ask()
-        if fresh := [one for one in dict.fromkeys([*landmarks, *genomes]) if one not in known]:
-            models = [rounded(shrinker.cut(genome)) for genome in fresh]
-            rows = max(teaching.plan.search_rows, _FEWEST_ROWS)
-            results = teaching.score([[one] for one in models], rows, full=False)
-            for genome, one, scores in zip(fresh, models, results, strict=True):
-                objectives = scores.loss, file_bytes(one, study), inputs.macs(one)
-                known[genome] = Candidate.of(genome, objectives)
-            state.scored, state.generations = list(known.values()), generation + 1
-            yield Note(state.generations / schedule.generations)
+        state.generations = max(state.generations, generation + 1)
+        yield from score(genomes)
         strategy.tell([known[genome] for genome in genomes])
 
 
@@ -85,8 +94,7 @@ def finalists(scored: Sequence[Candidate], rungs: Sequence[float], study: Study)
         _, size, macs = candidate.objectives
         return size * macs ** (1 if study.image else 0.25)
 
-    learnt = loss(min(scored, key=bulk)) - loss(original)
-    bar = loss(safest) + _MOST_FORGOTTEN * max(learnt, 0)
+    bar = loss(safest) + _MOST_FORGOTTEN * loss(min(scored, key=bulk))
     lowest = min(bulk(one) for one in within if loss(one) <= bar)
     highest = max(min(bulk(four_bits), max(map(bulk, within))), lowest)
     # Where a limit binds there may be nothing within the tolerance, and then least harm is wanted.
@@ -94,9 +102,7 @@ def finalists(scored: Sequence[Candidate], rungs: Sequence[float], study: Study)
     for rung in rungs[: len(rungs) - len(picks)]:
         most = lowest * (highest / lowest) ** (1 - rung)
         below = [one for one in within if bulk(one) <= most and one not in picks]
-        # On few rows a much smaller one may score best by luck, and leave this rung empty.
-        merits = [loss(one) * (most / bulk(one)) ** _DOUBT for one in below]
-        picks += [below[np.argmin(merits)]] if below else []
+        picks += [min(below, key=loss)] if below else []
     return [candidate.genome for candidate in picks]
 
 
@@ -107,6 +113,11 @@ def out_of_reach(study: Study, least_bytes: int, least_macs: int) -> UsageError:
         f"This network cannot be compressed to {asked}: the least is {least_bytes} bytes and "
         f"{least_macs} multiply-accumulates. Raise the limit."
     )
+
+
+def _half_rounded(model: TrainedModel) -> TrainedModel:
+    """Training wins back far more of the harm of rounding than of pruning, so less of it counts."""
+    return model.model_copy(update={"weights": (model.weights + rounded(model).weights) / 2})
 
 
 def _is_within(candidate: Candidate, study: Study) -> bool:

@@ -1,6 +1,5 @@
 """The rounds that compression is made of: to survey a model, to teach students, to score them."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,14 +13,13 @@ from fednas.coordinator.optimiser import Adam, Recipe
 from fednas.coordinator.plan import Plan
 from fednas.model import TrainedModel
 from fednas.records import Record
-from fednas.requests.compression import Activity, Distil, Survey
+from fednas.requests.compression import Activity, Distil, Mimic, Survey
 from fednas.requests.learning import Score
 from fednas.requests.part import Split, Sums
 from fednas.rows import FOLDS
 from fednas.tasks.scores import Scores
 
 _SURVEYED_ROWS, _SURVEYED_IMAGES = 8000, 1000
-_PACE_ON_TABLES = 0.4  # of the rate that the teacher was trained at
 
 
 class Student(Record):
@@ -34,6 +32,9 @@ class Student(Record):
     @classmethod
     def of(cls, cut: TrainedModel, fold: int | None) -> Self:
         return cls(cut=cut, fold=fold, optimiser=Adam.start(cut.weights[None]))
+
+    def on_all_rows(self) -> Self:
+        return type(self)(cut=self.cut, fold=None, optimiser=Adam.start(self.optimiser.weights))
 
     def model(self) -> TrainedModel:
         return rounded(self.cut, self.optimiser.weights[0])
@@ -67,8 +68,7 @@ class Teaching:
         self, pairs: Sequence[tuple[Student, TrainedModel]], recipe: Recipe, done: float
     ) -> None:
         """Each student has a teacher. `done` is the share of their course that is behind them."""
-        features = pairs[0][1].features
-        recipe = gentler(recipe, (1 - done) * (_PACE_ON_TABLES if features else 1))
+        recipe = gentler(recipe, done)
         parts = [
             Distil(
                 network=student.cut.network,
@@ -82,29 +82,29 @@ class Teaching:
             )
             for student, teacher in pairs
         ]
-        gradients = self.federation.sum(parts, features)
+        gradients = self.federation.sum(parts, pairs[0][1].features)
         for (student, _), gradient in zip(pairs, gradients, strict=True):
             student.optimiser.step(gradient, student.cut.network, recipe)
 
-    def score(
-        self, groups: Sequence[Sequence[TrainedModel]], rows: int, *, full: bool
-    ) -> list[Scores]:
+    def distances(
+        self, models: Sequence[TrainedModel], teacher: TrainedModel, rows: int
+    ) -> list[float]:
+        """Each model's loss against the teacher's outputs, on rows of the first fold."""
+        parts = [Score.of(model, self.plan.validation(0, rows)) for model in (teacher, *models)]
+        own, *others = self.federation.sum(parts, teacher.features)
+        return [max(scores.loss - own.loss, 0) for scores in others]
+
+    def score(self, groups: Sequence[Sequence[TrainedModel]], rows: int) -> list[Scores]:
         """A group has a model for each fold from the first, and their scores are added."""
         parts = [
-            [
-                _Unread.of(model, self.plan.validation(fold, rows)).model_copy(
-                    update={"full": full}
-                )
-                for fold, model in enumerate(group)
-            ]
+            _Unread.of(model, self.plan.validation(fold, rows))
             for group in groups
+            for fold, model in enumerate(group)
         ]
         first = groups[0][0]
-        answers: Iterator[Any] = iter(
-            self.federation.sum(list(itertools.chain(*parts)), first.features)
-        )
+        answers: Iterator[Any] = iter(self.federation.sum(parts, first.features))
         totals = (np.sum([next(answers) for _ in group], axis=0) for group in groups)
-        return [first.task.scores(total, full=full) for total in totals]
+        return [first.task.scores(total, full=True) for total in totals]
 
 
 def _without(fold: int | None) -> Split:

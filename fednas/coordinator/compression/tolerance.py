@@ -7,7 +7,12 @@ from fednas.study import Study
 from fednas.tasks import Task
 from fednas.tasks.scores import Scores
 
-_ERRORS = {"log_loss": "log_loss", "mse": "mse", "r2": "mse"}  # that a metric is judged by
+_ERRORS = {
+    "log_loss": "log_loss",
+    "mse": "mse",
+    "rmse": "mse",
+    "r2": "mse",
+}  # that a metric is judged by
 _POINTS, _PERCENT = 0.5, 1.0
 _USUAL_LOSS = 0.04  # a model with less has fewer errors to spare
 _LEAST_LEEWAY = 0.2

@@ -53,14 +53,14 @@ class Trials(Record):
             yield Note(self.stint.done)
 
     def check(
-        self, teachers: Sequence[TrainedModel], teaching: Teaching, study: Study
+        self, teachers: Sequence[TrainedModel], teaching: Teaching, rows: int, study: Study
     ) -> tuple[Scores, list[Trial]]:
         """One round: the original's scores and each finalist's, after one for plain 8 bits."""
         teachers = teachers[: len(self.students)]
         groups = [teachers, [only_rounded(teacher, 8) for teacher in teachers]]
         for students in zip(*self.students, strict=True):
             groups += [[one.cut for one in students], [one.model() for one in students]]
-        results = teaching.score(groups, teaching.plan.final_rows, full=True)
+        results = teaching.score(groups, rows)
         tolerance = Tolerance.of(study, teachers[0].task)
         genomes = [Cuts.of(teachers[0].network).uniform(bits=8), *self.genomes]
         rounds = [0, *(int(student.optimiser.steps) for student in self.students[0])]

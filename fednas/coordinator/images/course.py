@@ -27,6 +27,7 @@ from fednas.evolution.strategy import front
 from fednas.records import Record
 from fednas.requests.learning import Score, Train
 from fednas.requests.part import Split
+from fednas.spaces.image import ImageSpace
 from fednas.spaces.space import Space
 
 # Shares of the run. A round of the heat trains several networks, which cost about three.
@@ -61,8 +62,7 @@ class Course:
             return
         space = self._space
         if state.supernet is None:
-            initial = space.supernet.start(np.random.default_rng(space.study.seed))
-            state.supernet = Adam.start(initial, count_each=True)
+            state.supernet = Adam.start(space.start(space.supernet, 0), count_each=True)
         supernet = state.supernet
         yield from self._warm_up(supernet, deadline.share(WARM_UP))
         share = deadline.share(GENERATIONS / (1 - WARM_UP))
@@ -79,8 +79,7 @@ class Course:
             self._train(entrants, _HELD_OUT, 1.0, check=progress.heat.finished)
             yield self._note()
         if progress.runner is None:
-            self._pick_runner()
-            yield self._note()
+            yield from self._pick_runner()
         assert progress.runner is not None
         runner = entrants[progress.runner]
         for before in progress.long.turns(rounds * LONG, deadline.share(LONG / (LONG + REFIT))):
@@ -172,16 +171,19 @@ class Course:
             entrant.number = number
         self._fit.heats = self._fit.folds = 1
 
-    def _pick_runner(self) -> None:
+    def _pick_runner(self) -> Rounds:
         """The linear model learns soonest, but has no use for the long run."""
         space, entrants = self._space, self._fit.entrants
         networks = [one for one in entrants if one.baseline != "linear"]
         runner = choice.choose(networks, space)
-        flips = harmless_flips(runner.model(space), self._validation(), self._federation)
-        runner.genome = runner.genome.changed(**dict.fromkeys(flips, True))
+        if has_flips := isinstance(space, ImageSpace):
+            flips = harmless_flips(runner.model(space), self._validation(), self._federation)
+            runner.genome = runner.genome.changed(**dict.fromkeys(flips, True))
         for entrant in networks:
             entrant.optimiser = entrant.optimiser if entrant is runner else None
         self._progress.runner = runner.number
+        if has_flips:
+            yield self._note()
 
     def _train(
         self,

@@ -11,14 +11,13 @@ from fednas.coordinator.entrant import Entrant, train_round
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.optimiser import Recipe
 from fednas.coordinator.plan import Plan
-from fednas.coordinator.profile import Profile
+from fednas.coordinator.profile import Profile, undescribed
 from fednas.coordinator.progress import Deadline, Note, Rounds
-from fednas.features.description import Description
 from fednas.features.table import Scaled, Terms
 from fednas.networks.pixels import Augment, Pixels
 from fednas.records import Record
 from fednas.requests.part import Split
-from fednas.requests.statistics import TARGET, Moments
+from fednas.requests.statistics import Moments
 from fednas.spaces.image import Frame, ImageSpace
 from fednas.study import Study
 
@@ -94,8 +93,8 @@ class Sizing(Record):
 def profile_images(state: Sizing, profile: Profile, federation: Federation, study: Study) -> Rounds:
     """The mean and spread of some pixels; and, to regress, where the targets lie."""
     assert study.image
-    if not study.classes:
-        profile.numbers = profile.numbers or Description(terms=Terms(columns=np.array([TARGET])))
+    if study.task == "regress":
+        profile.numbers = profile.numbers or undescribed(study)
         yield from locate(profile.numbers, federation, profile.split(math.prod(study.image.shape)))
     if state.measured:
         return

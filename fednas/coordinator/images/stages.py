@@ -1,6 +1,7 @@
 """The stages of a run on images, in order."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -11,8 +12,9 @@ from fednas.coordinator.finish import test
 from fednas.coordinator.images.course import Course, Progress
 from fednas.coordinator.images.sizing import Sizing, profile_images, size_by_rule, size_by_trial
 from fednas.coordinator.private import profile as noisy
+from fednas.coordinator.private.allotment import Allotment
 from fednas.coordinator.private.course import private_stages
-from fednas.coordinator.profile import count_rows
+from fednas.coordinator.profile import count_rows, undescribed
 from fednas.coordinator.progress import Deadline, Rounds
 from fednas.records import Record
 from fednas.study import Study
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from fednas.coordinator.stages import RunState
 
 _CLOSING_ROUNDS = 4  # the time of these is kept back for the last round, and the larger files
+_BESIDE_COMPRESSION = 0.72  # of a time limit, for all other stages
 
 
 class Images(Record):
@@ -34,11 +37,17 @@ def image_stages(
     profile, sizing = state.profile, state.images.sizing
     if isinstance(federation, PrivateFederation):
         yield "profile", noisy.count_rows(profile, federation, study)
+        if study.task == "regress":
+            profile.numbers = profile.numbers or undescribed(study)
+            if profile.numbers.scaled is None:
+                allotment = Allotment.of(study, profile.rows, profile.sites)
+                yield "profile", noisy.locate(profile.numbers, federation, allotment)
     else:
         yield "profile", count_rows(profile, federation, study)
         yield "profile", profile_images(sizing, profile, federation, study)
         if study.time_limit:
-            yield "profile", size_by_trial(sizing, profile, federation, study, deadline)
+            own = deadline.share(_BESIDE_COMPRESSION if study.compress else 1)
+            yield "profile", size_by_trial(sizing, profile, federation, study, own)
     if not sizing.rounds:
         size_by_rule(sizing, profile, study)
     space, plan = sizing.space(study, profile), sizing.plan(study, profile)
@@ -53,11 +62,13 @@ def image_stages(
     closing = sizing.size.pace * (_CLOSING_ROUNDS + profile.test_rows / sizing.size.batch)
     deadline = Deadline(deadline.at - closing)
     course = Course(state.images.progress, state.fit, federation, space, plan)
-    compressor = Compressor(state.compression, federation, space, plan)
-    own = compressor.sparing(deadline, 0.7)
+    compressor = Compressor(
+        state.compression, federation, space, replace(plan, longest=sizing.rounds)
+    )
+    own = compressor.sparing(deadline, _BESIDE_COMPRESSION)
     yield "search", course.search(state.search, own)
     yield "fit", course.fit(own)
-    yield "compress", compressor.choose(state.fit.entrants, deadline.share(0.35))
-    yield "refit", course.refit(state.finish, compressor.sparing(deadline, 0.55))
+    yield "compress", compressor.choose(state.fit.entrants, deadline.share(0.45))
+    yield "refit", course.refit(state.finish, compressor.sparing(deadline, 0.72))
     yield "recover", compressor.recover(state.finish, deadline)
     yield "test", test(state.finish, federation, profile.test_rows)
