@@ -30,7 +30,7 @@ class Unreliable(Stack):
         is_absent = luck[site] < self._dropout and (luck > luck[site]).sum() >= _FEWEST_PRESENT
         return np.zeros_like(answer) if is_absent else answer
 
-    def sum(self, request: bytes, size: int, *, everyone: bool = False) -> Total:
+    def sum(self, request: bytes, size: int, *, everyone: bool = False, coarse: int = 0) -> Total:
         """As a channel without masks, which would change nothing but the time."""
         answers = (self.answer(request, site).astype(np.float64) for site in range(self.count))
         return Total(sum(answers, np.zeros(size)), self.count, 0, 0)

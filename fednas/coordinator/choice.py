@@ -45,12 +45,13 @@ def choose(entrants: Sequence[Entrant], space: Space) -> Entrant:
 
     def in_reach(entrant: Entrant) -> bool:
         errors = _LUCKY_LEAD if entrant.baseline in ("linear", "pca") else _TOO_CLOSE_TO_TELL
-        return doubted(entrant) <= least + (_IN_CONTENTION if deciding else errors) * error
+        errors = _IN_CONTENTION if deciding or entrant.presumed else errors
+        return doubted(entrant) <= least + errors * error
 
-    def preference(entrant: Entrant) -> tuple[float, int, int]:
+    def preference(entrant: Entrant) -> tuple[bool, float, int, int]:
         cost = space.cost(entrant.genome)
         merit = _scores(entrant).merit(deciding) if deciding else 0.0
-        return -merit, cost.macs, cost.columns
+        return not entrant.presumed, -merit, cost.macs, cost.columns
 
     return min(filter(in_reach, ranked), key=preference)
 

@@ -27,6 +27,7 @@ class Entrant(Record):
     baseline: str | None = None
     members: tuple[int, ...] = ()  # of an ensemble, which never trains as one
     panels: tuple[Mask, ...] = ()  # if screened, the part of the mask that each fold may use
+    presumed: bool = False  # to be the best, unless another is clearly better
     optimiser: Adam | None = None  # while it trains
     gates: Array | None = None  # [replicas, parameters]: the weights that its panels let train
     # At its best check:

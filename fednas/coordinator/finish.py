@@ -1,5 +1,6 @@
 """The last stages, with every choice made: refit on all rows but the test's, then test once."""
 
+import numpy as np
 from pydantic import Field
 
 from fednas.coordinator import choice
@@ -42,8 +43,13 @@ def refit(
     wanted = [*front, *baselines.values(), *members]
     kept = {one.number: one for one in wanted if one.rounds and not one.members}
     if not state.started:
-        for entrant in kept.values():
-            entrant.start(space, 1, refit=True)
+        for at, entrant in kept.items():
+            if entrant.panels and not entrant.genome.genes["depth"]:
+                # The folds' mean gives a column that only one of them picked little weight.
+                entrant.weights = np.asarray(entrant.weights).mean(axis=0, keepdims=True)
+                state.refitted.append(at)
+            else:
+                entrant.start(space, 1, refit=True)
         state.started = True
     longest = max((one.rounds for one in kept.values()), default=1)
     while (running := {at: one for at, one in kept.items() if one.optimiser}) and deadline.left():

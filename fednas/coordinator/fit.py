@@ -90,9 +90,8 @@ def _next_heat(
     rng, before = np.random.default_rng([space.study.seed, state.heats]), federation.rounds
     work, entrants = min(plan.heat_work, deadline.left()), []
     if not state.heats:
-        state.folds, entrants = first_heat(searched, space, plan, work, rng)
-        if needs_screening(space, plan):
-            entrants += screen(federation, space, plan, state.folds)
+        screened = screen(federation, space, plan) if needs_screening(space, plan) else []
+        state.folds, entrants = first_heat(searched, screened, space, plan, work, rng)
     elif state.heats < plan.heats and deadline.left() > 1:
         entrants = later_heat(state.entrants, state.folds, space, plan, work, rng)
     for number, entrant in enumerate(entrants, len(state.entrants)):

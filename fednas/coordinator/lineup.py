@@ -20,9 +20,14 @@ _PROBES = (("input_noise", 1), ("decay", 1), ("dropout", 1), ("rate", -1), ("inp
 
 
 def first_heat(
-    searched: Sequence[Candidate], space: Space, plan: Plan, work: float, rng: Generator
+    searched: Sequence[Candidate],
+    screened: Sequence[Entrant],
+    space: Space,
+    plan: Plan,
+    work: float,
+    rng: Generator,
 ) -> tuple[int, list[Entrant]]:
-    """The folds to use; and the baselines, the search's best and the space's favourites."""
+    """The folds to use; and the baselines, any screened, the search's best and the favourites."""
     baselines = [
         Entrant(genome=genome, recipe=plan.recipe, baseline=name)
         for name, genome in space.baselines().items()
@@ -32,6 +37,10 @@ def first_heat(
     favourites = [space.pool.shrink(genome, rng) for genome in space.favourites()]
     genomes = filter(None, itertools.chain(*itertools.zip_longest(favourites, found)))
     wanted = [Entrant(genome=genome, recipe=plan.recipe) for genome in genomes]
+    if screened:  # with more ways to pick its columns than there are rows, no other could win
+        wanted = [one for one in wanted if space.freedom(one.genome) < plan.rows]
+        afforded = _afford(wanted, baselines, plan.folds, space, plan, work, least=2)
+        return plan.folds, [*baselines, *screened, *afforded]
     essential = sum(_work(one, 1, space, plan) for one in [*baselines, *wanted[:4]])
     folds = max(1, min(plan.folds, int(1.5 * work / essential)))
     return folds, baselines + _afford(wanted, baselines, folds, space, plan, work, least=2)
@@ -46,7 +55,9 @@ def later_heat(
     entrants = _afford(children, earlier, folds, space, plan, work, least=1)
     panels = {one.genome.mask: one.panels for one in earlier if one.panels}
     for entrant in entrants:
-        entrant.panels = panels.get(entrant.genome.mask, ())
+        # Which columns have bins was decided on all rows.
+        if entrant.genome.mask in panels and not entrant.genome.genes["bins"]:
+            entrant.panels = panels[entrant.genome.mask]
     return entrants
 
 

@@ -17,7 +17,7 @@ from fednas.spaces.space import Space
 from fednas.spaces.table import TableSpace
 from fednas.tasks import Classify
 
-_PANELS = (3, 9, 27, 81, 243)  # columns
+_PANELS, _USUAL_PANEL = (3, 8, 24, 72, 216), 24  # columns
 _NOISE = 0.5  # on a linear model's inputs, it shrinks the weights as a ridge penalty would
 
 
@@ -27,19 +27,19 @@ def needs_screening(space: Space, plan: Plan) -> bool:
     return space.cost(space.baselines()["linear"]).columns > plan.rows
 
 
-def screen(federation: Federation, space: Space, plan: Plan, folds: int) -> list[Entrant]:
+def screen(federation: Federation, space: Space, plan: Plan) -> list[Entrant]:
     """One round. A linear entrant for each size of panel, over all that any fold picked."""
     assert isinstance(space, TableSpace)
     linear = space.baselines()["linear"]
     network = space.network(linear)
     # From a constant prediction, a weight's gradient is its input's covariance with the target.
-    weights = np.zeros((folds, network.parameters()), np.float32)
+    weights = np.zeros((plan.folds, network.parameters()), np.float32)
     if isinstance(space.task, Classify):
         network.tensors(weights)["head0.bias"][:] = np.log(space.task.variance())
     part = Train(
         network=network,
         weights=weights,
-        splits=tuple(map(Split.without, range(folds))),
+        splits=tuple(map(Split.without, range(plan.folds))),
         task=space.task,
         local=LocalTraining(batch=plan.rows),
         rows=plan.rows,
@@ -52,6 +52,7 @@ def screen(federation: Federation, space: Space, plan: Plan, folds: int) -> list
             genome=Genome(linear.genes, as_mask(np.unique(ranked[:, :size]))),
             recipe=recipe,
             panels=tuple(map(as_mask, ranked[:, :size])),
+            presumed=size == _USUAL_PANEL,
         )
         for size in _PANELS
         if 2 * size < len(linear.mask)

@@ -19,6 +19,7 @@ def winner(*entries, metric=None, limit=1e9):
             genome=Genome({"macs": macs, "freedom": extras.pop("freedom", 0)}),
             recipe=Recipe(),
             panels=extras.pop("panels", ()),
+            presumed=extras.pop("presumed", False),
             baseline=extras.pop("baseline", None),
             scores=Scores(rows=100, loss=loss, loss_error=0.01, metrics=extras),
         )
@@ -53,6 +54,11 @@ def test_on_a_wide_table_a_perfect_score_may_be_all_luck():
 
     assert winner(screened(), (10, 0.0, {"freedom": 90})) == 900
     assert winner(screened(), (10, 0.0, {"freedom": 20})) == 10
+
+
+@pytest.mark.parametrize("loss, expected", [(0.092, 900), (0.088, 10)])
+def test_a_presumed_model_gives_way_only_to_a_clear_lead(loss, expected):
+    assert winner((900, 0.1, {"presumed": True}), (10, loss, {})) == expected
 
 
 def test_the_metric_steers_and_limits_are_hard():
