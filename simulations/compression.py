@@ -1,7 +1,8 @@
-"""What compression gained in finished runs, and its cuts beside uniform pruning with int8.
+"""What compression gains, and its cuts beside uniform pruning with int8, as means over seeds.
 
-    fednas simulate DATA/semeion/train.csv.gz --test DATA/semeion/test.csv.gz ... --out RUN
-    python simulations/compression.py RUN [RUN ...]
+    python simulations/compression.py TRAIN TEST [--target COL] [--effort E] [--no-uniform]
+
+Ratios are to the model that the same seed gives with --no-compress. Time is processor time.
 
 The peer keeps the same share of every layer, by the size of its weights, in the smallest file that
 is no smaller than the evolved one. Both start from the refitted model and recover in the same way.
@@ -9,8 +10,16 @@ is no smaller than the evolved one. Both start from the refitted model and recov
 
 import argparse
 import bisect
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
+import fednas
 from fednas.channel import Channel
 from fednas.compression import inputs
 from fednas.compression.cuts import Cuts
@@ -35,19 +44,27 @@ from fednas.study import Study
 STAGES = ("compress", "recover")
 
 
-def gains(folder: RunFolder) -> str:
-    result = folder.result()
+def gains(train: str, options: dict, out: Path) -> dict:
+    spent, started = Counter(), time.process_time()
+
+    def count(event: dict) -> None:
+        spent[event["stage"]] += time.process_time() - started - spent.total()
+
+    result = fednas.simulate(train, out=out, on_round=count, **options).summary
+    own, whole = sum(spent[stage] for stage in STAGES), time.process_time() - started
     stages, metric = result["compression"]["stages"], result["metric"]
     first, last = stages[0], stages[-1]
-    ratios = [
-        f"{first[key] / last[key]:.1f}x {key}" for key in ("bytes", "macs", "latency_seconds")
-    ]
-    own = sum(stage["seconds"] for stage in result["stages"] if stage["name"] in STAGES)
-    return (
-        f"{folder.path}: {first['bytes']:,} -> {last['bytes']:,} bytes; {', '.join(ratios)}; "
-        f"test {metric} {first['test'][metric]:.4f} -> {last['test'][metric]:.4f}; "
-        f"{own / (result['seconds'] - own):+.0%} time"
-    )
+    return {
+        "bytes before": first["bytes"],
+        "bytes after": last["bytes"],
+        "bytes x": first["bytes"] / last["bytes"],
+        "macs x": first["macs"] / last["macs"],
+        "latency x": first["latency_seconds"] / last["latency_seconds"],
+        "test before": first["test"][metric],
+        "test after": last["test"][metric],
+        "seconds": whole,
+        "added time": own / (whole - own),
+    }
 
 
 def uniform(model: TrainedModel, least_bytes: int, study: Study) -> TrainedModel:
@@ -63,42 +80,64 @@ def uniform(model: TrainedModel, least_bytes: int, study: Study) -> TrainedModel
     )
 
 
-def beside_uniform(folder: RunFolder, study: Study, channel: Channel) -> None:
+def beside_uniform(folder: RunFolder, study: Study, channel: Channel) -> Iterator[dict]:
     outcome, state, metric = folder.outcome(), load_state(folder), folder.result()["metric"]
-    assert outcome.compression is not None
     if study.image:
-        plan = state.images.sizing.plan(study, state.profile)
+        sizing = state.images.sizing
+        plan = replace(sizing.plan(study, state.profile), longest=sizing.rounds)
     else:
         plan = plan_for_table(study, state.profile.rows, state.profile.sites)
     federation, original = Federation(channel), outcome.uncompressed
-    teaching, rounds = Teaching(federation, plan), Schedule.of(study, plan).recovery
+    teaching, rounds = Teaching(federation, plan), Schedule.of(study, plan).trial
     teacher = inputs.with_rounded_preparation(original.model)
     shrinker = Shrinker(teacher, teaching.survey(teacher, None))
-    for trial in outcome.compression.trials[1:]:
-        evolved = shrinker.cut(trial.genome)
-        peer = uniform(teacher, file_bytes(evolved, study), study)
-        students = [Student.of(model, None) for model in (evolved, peer)]
-        for done in range(rounds):
-            teaching.teach([(one, teacher) for one in students], original.recipe, done / rounds)
-        parts = [Score.of(student.model(), Split(folds=(TEST,))) for student in students]
-        results = federation.sum(parts, teacher.features)
-        for name, model, scores in zip(
-            ("evolved", "uniform"), (evolved, peer), results, strict=True
-        ):
-            size = f"{file_bytes(model, study):,} bytes"
-            print(f"  {name} {size}: {scores.metrics[metric]:.4f}, loss {scores.loss:.4f}", end="")
-        print(flush=True)
+    evolved = [shrinker.cut(trial.genome) for trial in outcome.compression.trials[1:]]
+    peers = [uniform(teacher, file_bytes(model, study), study) for model in evolved]
+    pairs = [(Student.of(model, None), teacher) for model in evolved + peers]
+    for done in range(rounds):
+        teaching.teach(pairs, original.recipe, 1 - done / rounds)
+    parts = [Score.of(student.model(), Split(folds=(TEST,))) for student, _ in pairs]
+    tests = [scores.metrics[metric] for scores in federation.sum(parts, teacher.features)]
+    for rung, (own, peer) in enumerate(zip(evolved, peers, strict=True)):
+        yield {
+            "rung": rung,
+            "evolved bytes": file_bytes(own, study),
+            "evolved test": tests[rung],
+            "uniform bytes": file_bytes(peer, study),
+            "uniform test": tests[len(evolved) + rung],
+        }
 
 
-def compare(folder: RunFolder) -> None:
-    study = folder.study().replace(secure_aggregation=False)
+def fronts(folder: RunFolder) -> list[dict]:
+    study, found = folder.study().replace(secure_aggregation=False), []
     sites = load_simulation(study.data, study).sites
-    federate(study, sites, Stack, lambda channel: beside_uniform(folder, study, channel))
+    federate(
+        study, sites, Stack, lambda channel: found.extend(beside_uniform(folder, study, channel))
+    )
+    return found
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="+", type=Path)
-    for run in map(RunFolder.open, parser.parse_args().runs):
-        print(gains(run), flush=True)
-        compare(run)
+    parser.add_argument("train")
+    parser.add_argument("test")
+    parser.add_argument("--target")
+    parser.add_argument("--task")
+    parser.add_argument("--sites", type=int, default=5)
+    parser.add_argument("--partition", default="iid")
+    parser.add_argument("--effort", type=float, default=1)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--out", type=Path, help="keep the runs here")
+    parser.add_argument("--uniform", action=argparse.BooleanOptionalAction, default=True)
+    given = parser.parse_args()
+    names = "test", "target", "task", "sites", "partition", "effort"
+    options, runs, rungs = {name: getattr(given, name) for name in names}, {}, []
+    with tempfile.TemporaryDirectory() as scratch:
+        for seed in given.seeds:
+            out = (given.out or Path(scratch)) / f"seed-{seed}"
+            runs[seed] = gains(given.train, options | {"seed": seed}, out)
+            print(f"seed {seed}: {runs[seed]}", flush=True)
+            rungs += fronts(RunFolder.open(out)) if given.uniform else []
+    print(pd.DataFrame(runs).assign(mean=lambda table: table.mean(axis=1)).round(4).to_string())
+    if rungs:
+        print(pd.DataFrame(rungs).groupby("rung").mean().round(4).to_string())

@@ -62,7 +62,7 @@ class Proposals(Cuts):
 
     def _units(self, share: float, rng: Generator) -> dict[str, Gene]:
         """Cut where there is least harm for the saving, until this share of the cost is left."""
-        widths, by_work = self.shrinker.wiring.widths, rng.random() ** 0.5
+        widths, by_work = self.shrinker.wiring.widths, rng.random() ** 0.25
         doubts = {group: rng.lognormal(0, _DOUBT) for group in widths}
         kept = dict(widths)
         while (cost := self._cost(kept, by_work)) > share:

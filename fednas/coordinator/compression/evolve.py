@@ -27,6 +27,7 @@ from fednas.requests.compression import Activity
 from fednas.study import Study
 
 _MOST_FORGOTTEN = 0.15
+_LESSER = 0.25  # the exponent of the cost that counts for less
 _ROWS = 400
 
 
@@ -90,9 +91,9 @@ def finalists(scored: Sequence[Candidate], rungs: Sequence[float], study: Study)
     safest = min(within, key=loss)
 
     def bulk(candidate: Candidate) -> float:
-        """On a table, preparing the columns takes longer than the network does."""
+        """Only pruning saves a convolution's time. A table's goes on preparing the columns."""
         _, size, macs = candidate.objectives
-        return size * macs ** (1 if study.image else 0.25)
+        return macs * size**_LESSER if study.image else size * macs**_LESSER
 
     bar = loss(safest) + _MOST_FORGOTTEN * loss(min(scored, key=bulk))
     lowest = min(bulk(one) for one in within if loss(one) <= bar)
@@ -102,7 +103,7 @@ def finalists(scored: Sequence[Candidate], rungs: Sequence[float], study: Study)
     for rung in rungs[: len(rungs) - len(picks)]:
         most = lowest * (highest / lowest) ** (1 - rung)
         below = [one for one in within if bulk(one) <= most and one not in picks]
-        picks += [min(below, key=loss)] if below else []
+        picks += [min(below, key=lambda one: loss(one) * bulk(one))] if below else []
     return [candidate.genome for candidate in picks]
 
 

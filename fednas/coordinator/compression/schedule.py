@@ -9,7 +9,7 @@ from fednas.coordinator.plan import Plan
 from fednas.rows import FOLDS
 from fednas.study import Study
 
-_POPULATION = 10
+_GENERATIONS, _POPULATION = 8, 10
 _MOST_NOISE = 0.7
 _PACE = 0.4  # of the rate that the teacher was trained at
 
@@ -20,22 +20,20 @@ class Schedule:
     population: int
     rungs: tuple[float, ...]  # one for each finalist, from the lightest cut to the deepest
     trial: int  # rounds that each of the finalists trains
-    recovery: int  # rounds that the choice trains, after the refit
     rows: int  # that each fold's finalists are judged on
+    recovery: int  # rounds that the choice trains, after the refit
+    settling: float  # its rate, over a trial's
 
     @classmethod
     def of(cls, study: Study, plan: Plan) -> Self:
         """A table's `longest` is that of one heat; for images it is the whole run's."""
-        trial, recovery = (0.13, 0.12) if study.image else (0.3, 0.15)
         root = math.sqrt(study.effort)
-        return cls(
-            generations=math.ceil(8 * root),
-            population=max(3, round(_POPULATION * min(root, 2))),
-            rungs=(0.3, 0.5, 0.7) if study.image else (0.1, 0.2, 0.3, 0.45, 0.65, 0.9),
-            trial=math.ceil(trial * plan.longest),
-            recovery=math.ceil(recovery * plan.longest),
-            rows=plan.final_rows * (3 if study.image else 1),
-        )
+        evolving = math.ceil(_GENERATIONS * root), max(3, round(_POPULATION * min(root, 2)))
+        if study.image:
+            rounds = math.ceil(0.12 * plan.longest)
+            return cls(*evolving, (0.25, 0.38, 0.52), rounds, 3 * plan.final_rows, rounds, 0.5)
+        rounds = math.ceil(0.3 * plan.longest)
+        return cls(*evolving, (0.1, 0.2, 0.3, 0.4, 0.6, 0.9), rounds, plan.final_rows, rounds, 1)
 
     @property
     def rounds(self) -> int:
@@ -43,10 +41,10 @@ class Schedule:
         return self.generations + self.trial + self.recovery + FOLDS + 3
 
 
-def gentler(recipe: Recipe, done: float) -> Recipe:
+def gentler(recipe: Recipe, share: float) -> Recipe:
     """For a student that starts near its teacher, and has no units to spare for dropout.
 
     On few rows a teacher only repeats the targets. More noise makes it teach what lies around them.
     """
     noise = max(recipe.input_noise, min(2 * recipe.input_noise, _MOST_NOISE))
-    return Recipe(rate=recipe.rate * _PACE * (1 - done), decay=recipe.decay, input_noise=noise)
+    return Recipe(rate=recipe.rate * _PACE * share, decay=recipe.decay, input_noise=noise)

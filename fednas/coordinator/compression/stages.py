@@ -92,7 +92,8 @@ class Compressor:
         # A detector's threshold holds only for the weights that it was set on.
         if not (deadline.passed() or isinstance(self._space.task, Detect)):
             for before in state.recovery.turns(self._schedule.recovery, deadline):
-                self._teaching.teach([pair], outcome.winner.recipe, before)
+                share = self._schedule.settling * (1 - before)
+                self._teaching.teach([pair], outcome.winner.recipe, share)
                 yield Note(state.recovery.done)
         adopt(outcome, state.account, state.student.model(), self._study)
         state.student = None

@@ -65,10 +65,10 @@ class Teaching:
         return self.federation.sum([part], model.features)[0]
 
     def teach(
-        self, pairs: Sequence[tuple[Student, TrainedModel]], recipe: Recipe, done: float
+        self, pairs: Sequence[tuple[Student, TrainedModel]], recipe: Recipe, share: float
     ) -> None:
-        """Each student has a teacher. `done` is the share of their course that is behind them."""
-        recipe = gentler(recipe, done)
+        """Each student has a teacher. The step takes this share of a student's full rate."""
+        recipe = gentler(recipe, share)
         parts = [
             Distil(
                 network=student.cut.network,

@@ -49,7 +49,7 @@ class Trials(Record):
             yield Note()
         pairs = [(one, teachers[fold]) for fold, own in enumerate(self.students) for one in own]
         for before in self.stint.turns(rounds, deadline.share(_TRAINING_TIME)):
-            teaching.teach(pairs, recipe, before)
+            teaching.teach(pairs, recipe, 1 - before)
             yield Note(self.stint.done)
 
     def check(
