@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from fednas.coordinator.compression.stages import Compression
-from fednas.coordinator.folder import CHECKPOINT, EVENTS, SIMULATION, RunFolder
+from fednas.coordinator.folder import CHECKPOINT, EVENTS, SIMULATION, STUDY, RunFolder
 from fednas.coordinator.pipeline import load_state
 from fednas.coordinator.stages import RunState
 from fednas.data import Source
 from fednas.errors import UsageError
 from fednas.result import Result
 from fednas.simulation import Observer, run_again
-from fednas.study import Study
 
 LIMITS = ("max_bytes", "max_macs", "tolerance")
 
@@ -35,21 +34,34 @@ def compress(
     that were not files must be given again.
     """
     started, old = time.monotonic(), RunFolder.open(run)
-    if unknown := limits.keys() - LIMITS:
-        raise UsageError(f"{min(unknown)} needs a new search. Give only {', '.join(LIMITS)}.")
-    study = old.study().replace(**limits, compress=True, time_limit=None)
     sources: Sequence[Source] = [] if data is None else data if isinstance(data, list) else [data]
-    _check_possible(old, study, sources)
-    state = _before_compression(old)
-    new = RunFolder.create(out or beside(old.path), study)
+    if old.study().roster:
+        raise UsageError(
+            f"{old.path} ran at real sites. Use the command: fednas compress {old.path}"
+        )
+    if not (sources or old.study().data) and old.study().epsilon is None:
+        raise UsageError(
+            f"The data of {old.path} came from Python, and a run keeps no rows. "
+            "Give them again with fednas.compress(run, data)."
+        )
+    new = _taken_back(old, out, limits)
     try:
-        for name in EVENTS, SIMULATION:
-            new.write(name, (old.path / name).read_bytes())
-        new.write(CHECKPOINT, state.to_bytes())
+        new.write(SIMULATION, (old.path / SIMULATION).read_bytes())
         return run_again(new, sources, test, on_round, started)
     except UsageError:  # leave no folder to be in the way of the remedy
         shutil.rmtree(new.path)
         raise
+
+
+def propose(run: Path, out: Path | None = None, **limits: Any) -> RunFolder:
+    """The same for real sites: a run that can be resumed once they have approved its study."""
+    from fednas.deploy.coordinator import _HOSTING as HOSTING
+    from fednas.deploy.coordinator import hosting_of
+
+    hosting = hosting_of(run)
+    new = _taken_back(RunFolder.open(run), out, limits)
+    new.write(HOSTING, hosting.replace(study=(new.path / STUDY).absolute()).to_toml().encode())
+    return new
 
 
 def beside(run: Path) -> Path:
@@ -59,22 +71,21 @@ def beside(run: Path) -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def _check_possible(old: RunFolder, study: Study, sources: Sequence[Source]) -> None:
+def _taken_back(old: RunFolder, out: str | Path | None, limits: dict[str, Any]) -> RunFolder:
+    if unknown := limits.keys() - LIMITS:
+        raise UsageError(f"{min(unknown)} needs a new search. Give only {', '.join(LIMITS)}.")
+    study = old.study().replace(**limits, compress=True, time_limit=None)
     old.result()
     if study.epsilon is not None:
         raise UsageError(
             f"{old.path} has spent its privacy budget, so no other model can be tried or tested. "
             "Start a new run with these limits."
         )
-    if study.roster or not (old.path / SIMULATION).exists():
-        raise UsageError(
-            f"{old.path} ran at sites that approved other limits. Start a new study with these."
-        )
-    if not (sources or study.data):
-        raise UsageError(
-            f"The data of {old.path} came from Python, and a run keeps no rows. "
-            "Give them again with fednas.compress(run, data)."
-        )
+    state = _before_compression(old)
+    new = RunFolder.create(out or beside(old.path), study)
+    new.write(EVENTS, (old.path / EVENTS).read_bytes())
+    new.write(CHECKPOINT, state.to_bytes())
+    return new
 
 
 def _before_compression(old: RunFolder) -> RunState:

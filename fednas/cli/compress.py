@@ -17,7 +17,7 @@ def _limit(name: str) -> Any:
 
 @app.command()
 def compress(
-    run: Annotated[Path, typer.Argument(help="A finished simulation's folder. It is not changed.")],
+    run: Annotated[Path, typer.Argument(help="A finished run's folder. It is not changed.")],
     *,
     out: Annotated[
         Path | None, typer.Option(metavar="NEW", help="A new folder. By default RUN-compressed.")
@@ -28,10 +28,21 @@ def compress(
 ) -> None:
     """Compress a run's model to other limits, without searching again."""
     from fednas import recompression
+    from fednas.coordinator.folder import STUDY, RunFolder
+    from fednas.deploy.agreement import fingerprint
 
     limits = {"max_bytes": max_bytes, "max_macs": max_macs, "tolerance": tolerance}
     given: dict[str, Any] = {name: value for name, value in limits.items() if value is not None}
     out = out or recompression.beside(run)
+    if RunFolder.open(run).study().roster:
+        study = recompression.propose(run, out, **given).study()
+        typer.echo(
+            f"Send {out / STUDY} to every site to approve. Then run: fednas resume {out}\n"
+            "Its fingerprint:",
+            err=True,
+        )
+        typer.echo(fingerprint(study))
+        return
     with progress(out) as show:
         result = recompression.compress(run, out=out, on_round=show, **given)
     print_summary(out, result.summary)
