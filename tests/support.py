@@ -21,7 +21,7 @@ class Clear:
     def __init__(self, study, sites):
         self.stack, self.count = Stack(study, sites), len(sites)
 
-    def sum(self, request, size, *, everyone=False):
+    def sum(self, request, size, *, everyone=False, coarse=0):
         answers = [self.stack.answer(request, site).astype(float) for site in range(self.count)]
         assert all(len(answer) == size for answer in answers)
         return Total(sum(answers), self.count, 0, 0)

@@ -60,7 +60,7 @@ def forecast(study: Study, rows: int, sites: int) -> Forecast:
         rounds = 7 + study.unsupervised * (PRIVATE_PASSES + 1) + searching + shares.fit_steps
     return Forecast(
         rounds=rounds + _CLOSING,
-        bytes_up=round(trained * weights * _WORD),
+        bytes_up=round(trained * weights * (_WORD if study.epsilon or sites > 128 else _WORD // 2)),
         bytes_down=round((trained + scored) * weights * _FLOAT),
         seconds=min(_START + (trained + scored / 3) * work, study.time_limit or float("inf")),
     )

@@ -8,12 +8,13 @@ from pydantic import Field, NonNegativeInt
 from fednas.features.table import Features
 from fednas.privacy.ledger import Charge
 from fednas.records import Record
-from fednas.requests.compression import Distil, Survey
+from fednas.requests.compression import Distil, Mimic, Survey
 from fednas.requests.learning import Deliver, Score, Train
 from fednas.requests.statistics import Additive, Census, Histogram, Moments, Products
 
+_Statistics = Census | Histogram | Moments | Products | Additive
 AnyPart = Annotated[
-    Census | Histogram | Moments | Products | Additive | Train | Distil | Score | Survey | Deliver,
+    _Statistics | Train | Distil | Score | Mimic | Survey | Deliver,
     Field(discriminator="kind"),
 ]
 

@@ -8,7 +8,7 @@ from fednas.networks.custom import Custom
 from fednas.networks.network import Network
 from fednas.records import Record
 from fednas.requests import AnyPart, Request
-from fednas.requests.compression import Distil
+from fednas.requests.compression import Distil, Mimic
 from fednas.requests.learning import Deliver, Learn, Score, Train
 from fednas.requests.statistics import Census, Histogram
 from fednas.rows import TEST
@@ -31,7 +31,7 @@ def admit(request: Request, study: Study) -> None:
         _check_private(request, study)
     for part in request.parts:
         reads_test = any(TEST in split.folds for split in part.reads())
-        _require(isinstance(part, Score) or not reads_test, "test rows are only scored")
+        _require(part.kind == "score" or not reads_test, "test rows are only scored")
         if study.unsupervised:
             _require(not _reads_labels(part) or reads_test, "labels only score the test")
         if isinstance(part, Learn):
@@ -39,7 +39,7 @@ def admit(request: Request, study: Study) -> None:
         if isinstance(part, Train):
             drawn = part.local.batch * part.local.steps * len(part.splits)
             _require(drawn <= MOST_ROWS_A_ROUND, "too many rows in one round")
-        if isinstance(part, Distil):
+        if isinstance(part, Distil | Mimic):
             _check_network(part.teacher, (1, *part.teacher_weights.shape), 1)
         if isinstance(part, Deliver):
             _check_network(part.model.network, (1, *part.model.weights.shape), 1)

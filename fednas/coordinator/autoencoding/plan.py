@@ -71,7 +71,7 @@ def _for_table(study: Study, profile: Profile) -> Plan:
         recipe=recipe,
         training_choices=choices if "tuning" in study.without else choices | tuned,
         generations=study.generations or math.ceil(20 * study.effort),
-        heat_work=20 * root,
+        heat_work=(6 if study.task == "detect" else 13) * root,
         longest=10 * max(2, round((15 if small else 25) * root)),
     )
 

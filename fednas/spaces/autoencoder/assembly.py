@@ -143,7 +143,9 @@ class Assembly:
         if genes["output"] == "linear":
             reach = np.where(high > low, np.float32(1e4), np.float32(0))
             low, high = low - reach, high + reach
-        return Output(low=low, high=high, sigmoid=genes["output"] == "sigmoid", loss=genes["loss"])
+        return Output(
+            low=low, high=high, sigmoid=genes["output"] == "sigmoid", loss=genes["criterion"]
+        )
 
 
 def _hidden(name: str, inputs: int, genes: Genes, at: int) -> list[AnyLayer]:

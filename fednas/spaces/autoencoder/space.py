@@ -24,6 +24,7 @@ _DEPTH = 3  # hidden layers of the encoder, which the decoder mirrors
 _CODE_WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _WIDTHS = (16, 32, 64, 128, 256)
 _CHANNELS = (8, 12, 16, 24)
+_USUAL_WIDEST = 128  # only a wide table gets more
 _MOST_FIRST_WEIGHTS = 200_000  # a wide table gets narrow layers
 _FEW_ROWS = 4000
 _OUTLYING = 1.5  # what lying far out adds to a detector's scores, over what their errors do
@@ -52,20 +53,22 @@ class AutoencoderSpace(Space):
         self._build = functools.lru_cache(maxsize=256)(self._assemble)
         codes = code_widths(study, subject, rows)
         self._usual_code = self._best_for_pca(codes)
-        widest = math.inf if study.image else _MOST_FIRST_WEIGHTS / subject.task.outputs
+        values = subject.task.outputs
+        widths = tuple(width for width in _WIDTHS if width <= max(_USUAL_WIDEST, 4 * values))
+        first = math.inf if study.image else max(_MOST_FIRST_WEIGHTS / values, widths[0])
         kinds = [kind for kind in get_args(Kind) if kind != "contractive" or not study.epsilon]
         choices: dict[str, tuple[Gene, ...]] = {
             # Noisy scores could not tell what another value of the code is worth.
             "code": (self._usual_code,) if study.epsilon else codes,
             "depth": tuple(range(_DEPTH + 1)),
-            "width0": tuple(width for width in _WIDTHS if width <= max(widest, _WIDTHS[0])),
-            **{f"width{at}": _WIDTHS for at in range(1, _DEPTH)},
+            "width0": tuple(width for width in widths if width <= first),
+            **{f"width{at}": widths for at in range(1, _DEPTH)},
             **{f"activation{at}": ("relu", "silu", "tanh") for at in range(_DEPTH)},
             "channels": _CHANNELS if study.image else _CHANNELS[:1],
             "kind": (study.kind,) if study.kind else tuple(kinds),
             "strength": STRENGTHS,
             "output": ("linear", "clipped", "sigmoid"),
-            "loss": get_args(Loss),
+            "criterion": get_args(Loss),
         }
         self.pool = GenePool(choices, allowed=self.within_limits, tidy=self._tidy)
         self.pool.favourites = self.favourites()
@@ -116,12 +119,12 @@ class AutoencoderSpace(Space):
             usual = self._genome((128,), output="sigmoid", activation0="relu", **light)
             return [usual, self.pool.step(usual, "code", -2)]
         deep = self._genome((wide,) if small else (128, 128), **light)
-        bounded = {"output": "sigmoid", "loss": "cross-entropy"}
+        bounded = {"output": "sigmoid", "criterion": "cross-entropy"}
         favourites = [
             deep,
             self._genome((wide,), kind="denoising", strength=4 if small else 1, **bounded),
             self.pool.step(self._genome((64, 64), output="clipped", **light), "code", -2),
-            self._genome((wide,), kind="masked", strength=2, loss="huber"),
+            self._genome((wide,), kind="masked", strength=2, criterion="huber"),
         ]
         if isinstance(self.task, Detect):  # corruption shows best against a wide code
             favourites.insert(0, self.pool.step(deep, "code", len(_CODE_WIDTHS)))
@@ -157,7 +160,7 @@ class AutoencoderSpace(Space):
             f"{genes['kind']} {'' if hidden else 'linear '}autoencoder",
             " > ".join([*hidden, f"code of {genes['code']}"]),
             f"{genes['output']} output" * (genes["output"] != "linear"),
-            f"{genes['loss']} loss" * (genes["loss"] != "squared"),
+            f"{genes['criterion']} loss" * (genes["criterion"] != "squared"),
         ]
         return ", ".join(filter(None, words))
 
@@ -193,8 +196,8 @@ class AutoencoderSpace(Space):
             idle[f"activation{at}"] = genes[f"activation{depth - 1}"] if depth else "silu"
         if genes["kind"] == "plain":
             idle["strength"] = STRENGTHS[0]
-        if genes["loss"] == "cross-entropy" and genes["output"] != "sigmoid":
-            idle["loss"] = "squared"
+        if genes["criterion"] == "cross-entropy" and genes["output"] != "sigmoid":
+            idle["criterion"] = "squared"
         if depth and self.study.image and genes["output"] == "linear":
             idle["output"] = "clipped"  # as pixels are when they are written
         return genome.changed(**idle)
