@@ -7,6 +7,8 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+MOST_COARSE_SITES = 128  # past this, a site's share of a gradient is too small for 32 bits
+
 
 @dataclass(frozen=True)
 class Total:
@@ -21,8 +23,11 @@ class Total:
 class Channel(Protocol):
     """The coordinator's end."""
 
-    def sum(self, request: bytes, size: int, *, everyone: bool = False) -> Total:
-        """Add up the sites' answers, each `size` long. `everyone` waits for absent sites."""
+    def sum(self, request: bytes, size: int, *, everyone: bool = False, coarse: int = 0) -> Total:
+        """Add up the sites' answers, each `size` long. `everyone` waits for absent sites.
+
+        The first `coarse` values are gradients, which may be rounded more coarsely.
+        """
 
 
 @runtime_checkable
@@ -31,8 +36,8 @@ class GroupChannel(Protocol):
 
     groups: int
 
-    def sum_groups(self, asked: Sequence[tuple[bytes, int]]) -> dict[int, Total]:
-        """One round, with a request and a size for each group. Only whole groups answer."""
+    def sum_groups(self, asked: Sequence[tuple[bytes, int, int]]) -> dict[int, Total]:
+        """One round, with a request, a size and `coarse` for each group. Whole groups answer."""
 
 
 class Responder(Protocol):

@@ -2,18 +2,20 @@
 
     python simulations/masking.py [--sites 10] [--values 1000000]
 
-Both sides do the work of all sites and of the coordinator, with keys already agreed: from floats to
-the bytes that are sent, and from those to their sum. fednas uses two threads and SecAgg+ one, so
-the ratio is given by the clock and by processor time.
+Both sides do the work of all sites and of the coordinator on one core, with keys already agreed:
+from floats to the bytes that are sent, and from those to their sum. SecAgg+ masks 32 bits a value,
+as fednas does for gradients; its statistics and private answers take 64.
 """
 
 import argparse
+import functools
 import itertools
 import os
 import time
 
 import numpy as np
 
+from fednas.privacy.fixed_point import Layout
 from fednas.privacy.masking import Pair, Tally, mask
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
@@ -26,11 +28,12 @@ from flwr.common.secure_aggregation.secaggplus_utils import pseudo_rand_gen
 CLIP, LEVELS, MODULUS = 8.0, 2**22, 2**32  # SecAggPlusWorkflow's defaults
 
 
-def with_fednas(vectors, secrets):
-    tally, digest = Tally(vectors.shape[1]), os.urandom(32)
+def with_fednas(vectors, secrets, *, coarse):
+    sites, size = vectors.shape
+    tally, digest = Tally(Layout(size, sites, size if coarse else 0)), os.urandom(32)
     for site, vector in enumerate(vectors):
         pairs = [Pair(secret, adds=site < peer) for peer, secret in secrets[site].items()]
-        tally.add(mask(vector, sites=len(vectors), pairs=pairs, digest=digest))
+        tally.add(mask(vector, tally.layout, pairs, digest))
     return tally.open()
 
 
@@ -64,18 +67,21 @@ def main():
     for one, other in itertools.combinations(range(options.sites), 2):
         secrets[one][other] = secrets[other][one] = os.urandom(Pair.SECRET_BYTES)
     exact = vectors.sum(0, dtype=np.float64)
-    seconds, errors = {with_fednas: [], with_secaggplus: []}, {}
+    methods = {
+        "SecAgg+": with_secaggplus,
+        "fednas, 32 bits": functools.partial(with_fednas, coarse=True),
+        "fednas, 64 bits": functools.partial(with_fednas, coarse=False),
+    }
+    seconds, errors = {name: [] for name in methods}, {}
     for _ in range(7):
-        for method, times in seconds.items():
-            start = np.array([time.perf_counter(), time.process_time()])
+        for name, method in methods.items():
+            start = time.process_time()
             total = method(vectors, secrets)
-            times.append([time.perf_counter(), time.process_time()] - start)
-            errors[method] = np.abs(total - exact).max()
-    medians = {method: np.median(times, axis=0) for method, times in seconds.items()}
-    for method, (median, _) in medians.items():
-        print(f"{method.__name__:16} {median:.3f} s, largest error {errors[method]:.1e}")
-    clock, processor = medians[with_secaggplus] / medians[with_fednas]
-    print(f"fednas is {clock:.1f}x faster, and takes {processor:.1f}x less processor time")
+            seconds[name].append(time.process_time() - start)
+            errors[name] = np.abs(total - exact).max()
+    for name, times in seconds.items():
+        ratio = np.median(seconds["SecAgg+"]) / np.median(times)
+        print(f"{name:16} {np.median(times):.3f} s, {ratio:.1f}x, largest error {errors[name]:.1e}")
 
 
 if __name__ == "__main__":

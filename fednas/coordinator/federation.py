@@ -79,11 +79,23 @@ class Federation:
         if len(requests) == 1:
             return {0: self._ask(requests[0])}
         assert isinstance(self._channel, GroupChannel)
-        return self._channel.sum_groups([(one.to_bytes(), one.size()) for one in requests])
+        return self._channel.sum_groups(
+            [(one.to_bytes(), one.size(), _coarse(one)) for one in requests]
+        )
 
     def _ask(self, request: Request) -> Total:
         everyone = request.needs_everyone()
-        return self._channel.sum(request.to_bytes(), request.size(), everyone=everyone)
+        return self._channel.sum(
+            request.to_bytes(), request.size(), everyone=everyone, coarse=_coarse(request)
+        )
+
+
+def _coarse(request: Request) -> int:
+    """How many values of the answer, from the first on, are exact gradients."""
+    leading = itertools.takewhile(
+        lambda one: isinstance(one, Train) and not one.noise, request.parts
+    )
+    return sum(part.size() for part in leading)
 
 
 class PrivateFederation(Federation):

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from flwr.app import Context, RecordDict
 from flwr.serverapp import Grid, ServerApp
 
-from fednas.channel import Channel, Total
+from fednas.channel import MOST_COARSE_SITES, Channel, Total
 from fednas.errors import FednasError
 from fednas.flower import wire
 from fednas.flower.post import Clock, Post, pause
-from fednas.privacy.fixed_point import WORD
+from fednas.privacy.fixed_point import WORD, Layout
 from fednas.privacy.masking import Tally
 from fednas.privacy.protocol import MOST_BYTES, Greeting, Round, Share, Terms
 from fednas.privacy.refusal import Code, Refusal, RoundAbandoned, SiteRefused
@@ -55,7 +55,6 @@ class _Pending:
 
     round: Round
     digest: bytes
-    sites: int
     post: Post
     tally: Tally
 
@@ -65,7 +64,7 @@ class _Pending:
         except ValueError:
             raise _Damaged("The masks did not cancel, so a reply was altered.") from None
         down = len(self.round.request) + len(self.round.cohort)
-        return Total(values, self.sites, down, self.tally.nbytes + len(self.digest))
+        return Total(values, self.tally.layout.sites, down, self.tally.nbytes + len(self.digest))
 
 
 class GridChannel:
@@ -93,29 +92,36 @@ class GridChannel:
         self._counter = 0
         self._last_wait = 0.0
 
-    def sum(self, request: bytes, size: int, *, everyone: bool = False) -> Total:
-        needed = len(self._terms.names) if everyone else self._terms.min_sites
-        return self._insist(lambda: {0: self._ask(self._offers, request, size)}, needed)[0]
+    def sum(self, request: bytes, size: int, *, everyone: bool = False, coarse: int = 0) -> Total:
+        def ask(narrow: bool) -> dict[int, _Pending]:
+            return {0: self._ask(self._offers, request, size, coarse, narrow=narrow)}
 
-    def sum_groups(self, asked: Sequence[tuple[bytes, int]]) -> dict[int, Total]:
-        def ask() -> dict[int, _Pending]:
+        return self._insist(ask, len(self._terms.names) if everyone else self._terms.min_sites)[0]
+
+    def sum_groups(self, asked: Sequence[tuple[bytes, int, int]]) -> dict[int, Total]:
+        def ask(narrow: bool) -> dict[int, _Pending]:
             return {
-                group: self._ask(sites, *asked[group])
+                group: self._ask(sites, *asked[group], narrow=narrow)
                 for group in range(self.groups)
                 if self._offers.keys() >= set(sites := self._terms.group_of(group))
             }
 
         return self._insist(ask, self._terms.min_sites)
 
-    def _insist(self, ask: Callable[[], dict[int, _Pending]], needed: int) -> dict[int, Total]:
-        damaged = 0
+    def _insist(self, ask: Callable[[bool], dict[int, _Pending]], needed: int) -> dict[int, Total]:
+        damaged, narrow = 0, len(self._terms.names) <= MOST_COARSE_SITES
         while True:
             self.gather(needed)
             self._counter += 1
             try:
-                sums = ask()
+                sums = ask(narrow)
                 self._collect(sums.values(), needed)
                 return {key: pending.total() for key, pending in sums.items()}
+            except SiteRefused as refusal:
+                if refusal.code is not Code.WIDE or not narrow:
+                    raise
+                narrow = False
+                continue
             except _Restarted as event:
                 logger.info("%s The round starts again.", event)
             except _Damaged as fault:
@@ -154,17 +160,24 @@ class GridChannel:
                 self._left_behind.remove(site)
                 logger.info("Site %r is back.", name)
 
-    def _ask(self, sites: Collection[int], request: bytes, size: int) -> _Pending:
+    def _ask(
+        self, sites: Collection[int], request: bytes, size: int, coarse: int, *, narrow: bool
+    ) -> _Pending:
         if self._remote and max(len(request), size * WORD.itemsize) > MOST_BYTES:
             raise FednasError(
                 f"A round needs more than the {MOST_BYTES >> 20} MiB that real sites take. "
                 "Search smaller networks (--max-macs), or a smaller --population."
             )
         cohort = self._terms.pack({site: self._offers[site] for site in sites})
-        round_ = Round(cohort=cohort, counter=self._counter, size=size, request=request)
+        coarse = coarse if narrow else 0
+        round_ = Round(
+            cohort=cohort, counter=self._counter, size=size, coarse=coarse, request=request
+        )
         post = self._post(action=wire.SUM, content=wire.write(self._terms, round_))
         post.expect(sites)
-        return _Pending(round_, round_.digest(self._terms), len(sites), post, Tally(size))
+        return _Pending(
+            round_, round_.digest(self._terms), post, Tally(Layout(size, len(sites), coarse))
+        )
 
     def _collect(self, sums: Collection[_Pending], needed: int) -> None:
         posts = [pending.post for pending in sums]

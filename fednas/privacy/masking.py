@@ -1,8 +1,7 @@
 """Pairwise masks (Bonawitz et al., CCS 2017): of two sites, one adds what the other subtracts."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,9 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
 from numpy.typing import NDArray
 
-from fednas.privacy import fixed_point
-from fednas.privacy.fixed_point import WORD, Words
+from fednas.privacy.fixed_point import CHUNK, WORD, Layout, Words
 
-_CHUNK = 1 << 15  # words that stay in the cache while every mask passes over them
-_ZEROS = memoryview(bytes(_CHUNK * WORD.itemsize))
-_WORTH_A_THREAD = 1 << 18  # words of masks
+_ZEROS = memoryview(bytes(CHUNK * WORD.itemsize))
 _SHA256 = SHA256()
 
 
@@ -40,47 +36,25 @@ class Pair:
 
 
 def mask(
-    values: NDArray[np.floating[Any]], *, sites: int, pairs: Sequence[Pair], digest: bytes
+    values: NDArray[np.floating[Any]], layout: Layout, pairs: Sequence[Pair], digest: bytes
 ) -> bytes:
-    """Encode `values` and their checksum, under one mask for each pair.
+    """Encode `values`, under one mask for each pair.
 
     `digest` names the round, and must never come twice with the same pairs.
     """
-    for pair in pairs:
-        pair.begin(digest)
-    masked = io.BytesIO(bytes((len(values) + 1) * WORD.itemsize))  # becomes bytes without a copy
+    masked = io.BytesIO(bytes(layout.words * WORD.itemsize))  # becomes bytes without a copy
     words = np.frombuffer(masked.getbuffer(), WORD)
-    if len(words) * len(pairs) < _WORTH_A_THREAD:
-        _cover(_encoded(values, sites, words), pairs)
-    else:
-        half, more = (len(pairs) + 1) // 2, np.zeros(len(words), WORD)
-        with ThreadPoolExecutor(1) as helper:
-            helping = helper.submit(_cover, _chunks(more), pairs[:half])
-            _cover(_encoded(values, sites, words), pairs[half:])
-        helping.result()
-        words += more
-    del words  # or its view would force a copy
+    layout.encode(values, out=words)
+    _cover(words, pairs, digest)
+    del words  # or its view would force that copy
     return masked.getvalue()
 
 
-def _chunks(words: Words) -> Iterator[Words]:
-    return (words[start : start + _CHUNK] for start in range(0, len(words), _CHUNK))
-
-
-def _encoded(values: NDArray[np.floating[Any]], sites: int, words: Words) -> Iterator[Words]:
-    """Fill `words` a chunk at a time, and yield each while it is in the cache."""
-    checksum = np.zeros(1, WORD)
-    for at, chunk in enumerate(_chunks(words)):
-        part = values[at * _CHUNK : (at + 1) * _CHUNK]
-        fixed_point.encode(part, sites, out=chunk[: len(part)])
-        checksum += chunk.sum()
-        if len(part) < len(chunk):
-            chunk[-1:] = checksum
-        yield chunk
-
-
-def _cover(chunks: Iterable[Words], pairs: Sequence[Pair]) -> None:
-    for chunk in chunks:
+def _cover(words: Words, pairs: Sequence[Pair], digest: bytes) -> None:
+    for pair in pairs:
+        pair.begin(digest)
+    for start in range(0, len(words), CHUNK):
+        chunk = words[start : start + CHUNK]
         pad = np.empty_like(chunk)
         pad_bytes = pad.data.cast("B")
         for pair in pairs:
@@ -90,8 +64,8 @@ def _cover(chunks: Iterable[Words], pairs: Sequence[Pair]) -> None:
 class Tally:
     """The coordinator's running sum of masked words."""
 
-    def __init__(self, size: int) -> None:
-        self._words = np.zeros(size + 1, WORD)
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self._words = layout, np.zeros(layout.words, WORD)
         self.nbytes = self._words.nbytes  # of each reply
 
     def add(self, words: bytes) -> None:
@@ -101,6 +75,4 @@ class Tally:
 
     def open(self) -> NDArray[np.float64]:
         """The sum. Raises ValueError if the masks did not cancel or a word was changed."""
-        if self._words[:-1].sum() != self._words[-1]:
-            raise ValueError("the masks did not cancel")
-        return fixed_point.decode(self._words[:-1])
+        return self.layout.decode(self._words)

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from numpy.typing import NDArray
 
-from fednas.privacy.fixed_point import WORD
+from fednas.privacy.fixed_point import WORD, Layout, TooWide
 from fednas.privacy.masking import Pair, mask
 from fednas.privacy.protocol import MOST_BYTES, Greeting, Round, Share, Terms, label, sha256
 from fednas.privacy.refusal import Code, Refusal
@@ -44,14 +44,18 @@ class Member:
             self._pair(round_.cohort)
         self._admit(round_)
         values = self._answer(round_.request)
-        if values.shape != (round_.size,):
+        if values.shape != (round_.size,) or round_.coarse > round_.size:
             raise Refusal(Code.REQUEST) from ValueError(
                 f"{round_.size} values were asked for, and the answer has {values.shape}"
             )
         digest = round_.digest(self.terms)
         self._counter = round_.counter
         try:
-            words = mask(values, sites=self._sites, pairs=self._pairs, digest=digest)
+            words = mask(
+                values, Layout(round_.size, self._sites, round_.coarse), self._pairs, digest
+            )
+        except TooWide:
+            raise Refusal(Code.WIDE) from None
         except OverflowError as error:
             raise Refusal(Code.RANGE) from error
         return Share(digest=digest, words=words)

@@ -107,10 +107,11 @@ class Round:
     cohort: bytes
     counter: int
     size: int
+    coarse: int = 0  # how many of the values, from the first on, take 32 bits
     request: bytes
 
     def digest(self, terms: Terms) -> bytes:
-        numbers = struct.pack("<qq", self.counter, self.size)
+        numbers = struct.pack("<qqq", self.counter, self.size, self.coarse)
         parts = label("round"), terms.study, sha256(self.cohort), numbers, sha256(self.request)
         return hashlib.sha256(b"".join(parts)).digest()
 

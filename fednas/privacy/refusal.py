@@ -19,6 +19,7 @@ class Code(IntEnum):
     FAILED = 109
     SPENT = 110
     CHANGED = 111
+    WIDE = 112
 
 
 _EXPLANATIONS = {
@@ -34,6 +35,7 @@ _EXPLANATIONS = {
     Code.SPENT: "has spent its privacy budget, or reached its own cap",
     Code.CHANGED: "holds other rows than it began this run with. Restore its data and restart it, "
     "so that `fednas resume` can go on, or start a new run",
+    Code.WIDE: "has a value that needs 64 bits, so the round is asked for again in those",
 }
 
 

@@ -100,5 +100,5 @@ class _Unmasked:
 
     stack: Stack
 
-    def sum(self, request: bytes, size: int, *, everyone: bool = False) -> Total:
+    def sum(self, request: bytes, size: int, *, everyone: bool = False, coarse: int = 0) -> Total:
         return Total(self.stack.answer(request, 0).astype(np.float64), 1, 0, 0)

@@ -43,6 +43,16 @@ def test_masks_change_no_bit_of_a_sum(count):
     assert masked[1].sites == count and masked[1].bytes_up == 8 * 1001 + 32
 
 
+@pytest.mark.parametrize(("large", "bytes_each"), [(0.3, 4), (1000.3, 8)])
+def test_gradients_take_32_bits_unless_one_needs_more(large, bytes_each):
+    def main(channel):
+        total = channel.sum(b"1000", 1000, coarse=1000)
+        assert total.values == pytest.approx([large + 0.3] * 1000, abs=3 * 2.0**-25)
+        assert total.bytes_up == 1000 * bytes_each + 40
+
+    federate(Study(), sites_holding([0.1, large, 0.2]), host, main)
+
+
 def test_a_value_that_is_not_finite_is_an_error_that_names_the_site():
     with pytest.raises(SiteRefused, match="Site 's1' computed a value that is not finite"):
         sums([1.0, np.nan, 2.0], 3)

@@ -43,7 +43,7 @@ class Grouped(test_faults.Network):
         return arrived
 
     def sites_summed(self, name):
-        totals = self.channel.sum_groups([(name + b"0", 2), (name + b"1", 2)])
+        totals = self.channel.sum_groups([(name + b"0", 2, 0), (name + b"1", 2, 0)])
         return {group: total.values[0] for group, total in totals.items()}
 
 
@@ -112,7 +112,7 @@ def test_a_search_deals_one_subnet_to_each_group_and_learns(tmp_path, monkeypatc
     hands = []
 
     def sum_groups(channel, asked, real=GridChannel.sum_groups):
-        for request, _ in asked:
+        for request, *_ in asked:
             hands.append([one for one in Request.from_bytes(request).parts if one.kind == "train"])
         return real(channel, asked)
 

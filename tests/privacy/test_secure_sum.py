@@ -11,19 +11,21 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import chisquare
 
-from fednas.privacy import fixed_point
-from fednas.privacy.masking import _CHUNK, Pair, Tally, mask
+from fednas.privacy.fixed_point import CHUNK, Layout
+from fednas.privacy.masking import Pair, Tally, mask
 from fednas.privacy.member import Member, RemoteMember
 from fednas.privacy.protocol import Round, Terms
 from fednas.privacy.refusal import Code, Refusal
 
 
 class Sites:
-    def __init__(self, vectors, *, min_sites=None, reach=None):
+    def __init__(self, vectors, *, min_sites=None, reach=None, coarse=0):
         self.vectors = [np.asarray(vector) for vector in vectors]
+        self.layout = Layout(len(self.vectors[0]), len(vectors), coarse)
         self.keys = [Ed25519PrivateKey.generate() for _ in vectors]
         self.terms = Terms(
             study=b"s" * 32,
@@ -46,10 +48,16 @@ class Sites:
 
     def round(self, counter=1, request=b"ask", offers=None):
         cohort = self.terms.pack(offers or self.offers())
-        return Round(cohort=cohort, counter=counter, size=len(self.vectors[0]), request=request)
+        return Round(
+            cohort=cohort,
+            counter=counter,
+            size=self.layout.size,
+            coarse=self.layout.coarse,
+            request=request,
+        )
 
     def total(self, rounds=None):
-        tally = Tally(len(self.vectors[0]))
+        tally = Tally(self.layout)
         for member, round_ in zip(self.members, rounds or [self.round()] * 99, strict=False):
             tally.add(member.contribute(round_).words)
         return tally.open()
@@ -64,7 +72,7 @@ def refusal(member, round_):
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     sites=st.integers(1, 12),
-    size=st.sampled_from([0, 1, 2, 7, _CHUNK - 1, _CHUNK, _CHUNK + 1, 2 * _CHUNK + 3]),
+    size=st.sampled_from([0, 1, 2, 7, CHUNK - 1, CHUNK, CHUNK + 1, 2 * CHUNK + 3]),
     reach=st.sampled_from([None, 0, 1, 3]),
     dtype=st.sampled_from([np.float32, np.float64]),
     scale=st.sampled_from([1e-6, 1.0, 1e7]),
@@ -80,6 +88,24 @@ def test_the_sum_is_that_of_the_rounded_values(sites, size, reach, dtype, scale)
     np.testing.assert_allclose(total, plain, rtol=0, atol=sites * (2.0**-31 + scale * 1e-14))
 
 
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(sites=st.integers(1, 9), size=st.integers(1, 9), data=st.data())
+def test_halves_of_words_add_up_exactly_and_never_carry(sites, size, data):
+    coarse, most = data.draw(st.integers(0, size)), 2 ** (31 - (sites - 1).bit_length()) - 1
+    steps = st.sampled_from([-most, -1, 0, 1, 12345, most])
+    vectors = data.draw(arrays(np.int64, (sites, size), elements=steps)) / 2**24
+    federation = Sites(vectors, coarse=coarse)
+    assert federation.total().tolist() == vectors.sum(0).tolist()
+    share = federation.members[0].contribute(federation.round())
+    assert len(share.words) <= 4 * coarse + 8 * (size - coarse) + 12
+
+
+@pytest.mark.parametrize("bad", [32.0, -32.0, np.nan])
+def test_a_value_too_large_for_half_a_word_is_refused(bad):
+    sites = Sites([[0, bad, 1e6]] * 4, coarse=2)
+    assert refusal(sites.members[0], sites.round()) == Code.WIDE
+
+
 def test_counts_in_the_millions_are_exact_beside_tiny_values():
     total = Sites([[1e8, -1e-6], [99_999_999, -2e-6], [3, 5e-7]]).total()
     assert total[0] == 200_000_002
@@ -88,33 +114,32 @@ def test_counts_in_the_millions_are_exact_beside_tiny_values():
 
 @pytest.mark.parametrize("sites", [1, 2, 3, 8, 9])
 def test_the_largest_values_allowed_do_not_wrap(sites):
-    most = np.nextafter(fixed_point.limit(sites), 0)
+    most = np.nextafter(Layout(2, sites).limit(), 0)
     assert Sites([[most, -most]] * sites).total() == pytest.approx([sites * most, -sites * most])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf, 2.0**31, -(2.0**31), 3e38])
 def test_a_value_out_of_range_or_not_finite_is_refused(bad, dtype):
-    vector = np.zeros(_CHUNK + 5, dtype)
+    vector = np.zeros(CHUNK + 5, dtype)
     vector[-1] = bad
     sites = Sites([vector] * 4)
     assert refusal(sites.members[0], sites.round()) == Code.RANGE
 
 
-@pytest.mark.parametrize("peers", [1, 9])  # nine are shared between two threads
-def test_masks_are_the_documented_keystreams_round_after_round(peers):
-    secrets, values = [bytes(range(at, at + 48)) for at in range(peers)], np.zeros(2 * _CHUNK + 1)
+def test_masks_are_the_documented_keystreams_round_after_round():
+    secrets, values = [bytes(range(at, at + 48)) for at in range(3)], np.zeros(2 * CHUNK + 1)
     pairs = [Pair(secret, adds=at % 2 == 0) for at, secret in enumerate(secrets)]
 
     def stream(secret, digest):
         nonce = hmac.digest(secret[16:], digest + b"\x01", hashlib.sha256)[:16]  # HKDF-Expand
         first = int.from_bytes(nonce)
-        blocks = b"".join((first + block).to_bytes(16) for block in range(_CHUNK + 1))
+        blocks = b"".join((first + block).to_bytes(16) for block in range(CHUNK + 1))
         cipher = Cipher(algorithms.AES(secret[:16]), modes.ECB())
         return np.frombuffer(cipher.encryptor().update(blocks), "<i8")
 
-    mask(np.zeros(2), sites=10, pairs=pairs, digest=b"c" * 32)  # ends in the middle of a block
-    words = mask(values, sites=10, pairs=pairs, digest=b"d" * 32)
+    mask(np.zeros(2), Layout(2, 4), pairs, b"c" * 32)  # ends in the middle of a block
+    words = mask(values, Layout(len(values), 4), pairs, b"d" * 32)
     expected = sum((-1) ** at * stream(secret, b"d" * 32) for at, secret in enumerate(secrets))
     assert np.array_equal(np.frombuffer(words, "<i8"), expected)
 
@@ -138,7 +163,7 @@ def test_sites_that_are_told_different_things_do_not_unmask(change):
 
 @pytest.mark.parametrize("at", [0, 77, 407])
 def test_an_altered_share_is_found_out(at):
-    sites, tally = Sites(np.ones((3, 50))), Tally(50)
+    sites, tally = Sites(np.ones((3, 50))), Tally(Layout(50, 3))
     shares = [bytearray(member.contribute(sites.round()).words) for member in sites.members]
     shares[1][at] ^= 1
     for share in shares:
