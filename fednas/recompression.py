@@ -55,7 +55,7 @@ def compress(
 
 def propose(run: Path, out: Path | None = None, **limits: Any) -> RunFolder:
     """The same for real sites: a run that can be resumed once they have approved its study."""
-    from fednas.deploy.coordinator import _HOSTING as HOSTING
+    from fednas.deploy.coordinator import HOSTING as HOSTING
     from fednas.deploy.coordinator import hosting_of
 
     hosting = hosting_of(run)

@@ -8,6 +8,7 @@ from fednas.privacy.budget import meaning
 from fednas.study import Study
 
 _NAMED = 40  # columns
+_GOALS = {"reconstruct": "to reconstruct rows", "detect": "to detect unusual rows"}
 
 
 def describe(study: Study, more: Mapping[str, list[str]] = {}) -> str:
@@ -17,7 +18,7 @@ def describe(study: Study, more: Mapping[str, list[str]] = {}) -> str:
     if len(columns) > _NAMED:
         columns[_NAMED:] = [f"and {len(columns) - _NAMED} more"]
     inputs = study.image.describe() if study.image else ", ".join(columns)
-    goal = f"to {study.task}" + (f" {study.target!r}" if study.target else "")
+    goal = _GOALS.get(str(study.task), f"to {study.task} {study.target!r}")
     sections = {
         f"Study {study.name}": [
             f"It searches for a network {goal}, from {inputs}.",

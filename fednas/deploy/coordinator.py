@@ -9,7 +9,7 @@ from fednas.errors import UsageError
 from fednas.study import Study
 from fednas.study.roster import Roster
 
-_HOSTING = "hosting.toml"
+HOSTING = "hosting.toml"
 
 
 def start(hosting: hub.Hosting, out: Path, observe: Observer | None = None) -> RunFolder:
@@ -19,15 +19,15 @@ def start(hosting: hub.Hosting, out: Path, observe: Observer | None = None) -> R
     _check_run(out, study)
     with hub.open_door(study, hosting) as door:
         run = open_run(out, study)
-        run.write(_HOSTING, hosting.to_toml().encode())
+        run.write(HOSTING, hosting.to_toml().encode())
         hub.host(study, hosting, door, out, lambda channel: conduct(run, channel, observe=observe))
     return run
 
 
 def hosting_of(run: Path) -> hub.Hosting:
-    if not (run / _HOSTING).exists():
+    if not (run / HOSTING).exists():
         raise UsageError(f"Go on with `fednas server start STUDY --out {run}`.")
-    return hub.Hosting.read(run / _HOSTING)
+    return hub.Hosting.read(run / HOSTING)
 
 
 def open_run(out: Path, study: Study) -> RunFolder:
