@@ -1,15 +1,17 @@
 """What each way to estimate fitness costs, and how it ranks genomes beside training them in full.
 
-python simulations/fitness.py DATA TARGET [SEED]
+python simulations/fitness.py DATA TARGET [SEEDS]
 
-One search by NSGA-II records what it asks for. Every estimator is then given those same
-generations, and its losses for the last are compared with each genome's own validation loss.
+One search records what it asks for. Every estimator is then given those same generations, and its
+losses for the last are compared with each genome's own validation loss.
 """
 
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
+import pandas as pd
 from scipy.stats import spearmanr
 
 from fednas.bench.design import BenchStudy
@@ -32,8 +34,8 @@ WAYS = {
 }
 
 
-def main(data: str, target: str, seed: str = "0") -> None:
-    study = BenchStudy(target=target, generations=GENERATIONS, seed=int(seed))
+def measure(data: str, target: str, seed: int) -> Iterator[dict[str, object]]:
+    study = BenchStudy(target=target, generations=GENERATIONS, seed=seed)
     searched = run_search(load([data], None, study))
     referee, asked = searched.referee, [past.genomes() for past in searched.history]
     space, study = referee.space, referee.study
@@ -41,9 +43,7 @@ def main(data: str, target: str, seed: str = "0") -> None:
     started = time.process_time()
     truth = [one.validation for one in replace(referee, plan=plan).judge(asked[-1]).values()]
     full = time.process_time() - started
-    print(f"{len(truth)} genomes train in full in {full:.1f} s of CPU.\n")
-    print("| Estimate | Generations | Rounds | Training steps | CPU, over full | Spearman |")
-    print("|---|---|---|---|---|---|")
+    print(f"Seed {seed}: {len(truth)} genomes train in full in {full:.1f} s of CPU.", flush=True)
     for name, (count, options) in WAYS.items():
         space.study, state = study.replace(**options), Estimation()
         federation = Federation(Unreliable(space.study, referee.sites, 0))
@@ -52,10 +52,20 @@ def main(data: str, target: str, seed: str = "0") -> None:
         for number, genomes in enumerate(asked[-count:]):
             while (estimates := estimator.advance(genomes, number)) is None:
                 pass
-        share = (time.process_time() - started) / full
-        rho = spearmanr([one.scores.loss for one in estimates], truth).statistic
-        work = state.work
-        print(f"| {name} | {count} | {work.rounds} | {work.steps} | {share:.2f} | {rho:.2f} |")
+        yield {
+            "estimate": name,
+            "generations": count,
+            "rounds": state.work.rounds,
+            "steps": state.work.steps,
+            "cpu_over_full": (time.process_time() - started) / full,
+            "spearman": spearmanr([one.scores.loss for one in estimates], truth).statistic,
+        }
+
+
+def main(data: str, target: str, seeds: str = "3") -> None:
+    rows = pd.DataFrame(row for seed in range(int(seeds)) for row in measure(data, target, seed))
+    by_way = rows.groupby("estimate", sort=False)
+    print(by_way.mean().join(by_way["spearman"].agg(["min", "max"])).round(2).to_string())
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from fednas.features.table import Terms
 from fednas.records import Record
 from fednas.requests.statistics import Additive, Gram
 from fednas.study import Study
-from fednas.tasks import Task
+from fednas.tasks import Supervised
 
 _COLUMNS = 12
 _MOST_FORMULAS, _EFFORT_FOR_ALL = 6, 0.1
@@ -112,7 +112,7 @@ def _evolve(
         yield Note(done=len(state.kept) / most)
 
 
-def fitness(gram: Gram, task: Task) -> tuple[Floats, Floats]:
+def fitness(gram: Gram, task: Supervised) -> tuple[Floats, Floats]:
     """The share of the base's error that each candidate removes, and the evidence that it does."""
     rows, known = gram.base[0, 0], len(gram.base) - task.outputs
     ridge = 1e-4 * rows  # sites sum in float32, and a candidate may repeat the base

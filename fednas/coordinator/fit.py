@@ -1,7 +1,8 @@
 """The fit stage: finalists train from scratch and are cross-validated, in heats.
 
 Shared weights rank architectures only roughly and cannot rank training choices at all. So the
-search's best meet the baselines here, and each later heat breeds from the leaders so far.
+search's best meet the baselines here, and each later heat breeds from the leaders so far. Last, the
+best few are tried together.
 """
 
 import functools
@@ -88,7 +89,7 @@ def _next_heat(
 ) -> bool:
     """Returns whether it took a round: to screen columns before the first, or after the last."""
     rng, before = np.random.default_rng([space.study.seed, state.heats]), federation.rounds
-    work, entrants = min(plan.heat_work, deadline.left()), []
+    work, entrants = min(plan.heat_work, deadline.left()), list[Entrant]()
     if not state.heats:
         screened = screen(federation, space, plan) if needs_screening(space, plan) else []
         state.folds, entrants = first_heat(searched, screened, space, plan, work, rng)

@@ -8,8 +8,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from fednas.coordinator.fitness.supernet import step_supernet
 from fednas.coordinator.optimiser import Adam, Recipe
-from fednas.coordinator.subnets import Update
 from fednas.coordinator.stages import table_space
+from fednas.coordinator.subnets import Update
 from fednas.evolution.genome import Genome
 from fednas.export.graph import to_onnx
 from fednas.export.module import Module
@@ -119,3 +119,10 @@ def test_a_weight_is_averaged_over_the_subnets_that_trained_it():
     step_supernet(supernet, positions, updates, [np.ones(2, "f4")] * 2, Recipe())
     assert 10 * supernet.moments[2] == pytest.approx([2, 6, 10, 0])
     assert supernet.weights[3] == 1 and (supernet.weights[:3] < 1).all()
+
+
+@pytest.mark.parametrize("part, gene", [("flags", "flags"), ("embeddings", "embedding")])
+def test_an_encoding_that_is_left_out_is_no_longer_a_choice(part, gene):
+    space, state, _ = profiled(mixed_table(300), without="formulas,links")
+    lacking = table_space(state, space.study.replace(without=part))
+    assert len(space.pool.choices[gene]) > len(lacking.pool.choices[gene]) == 1

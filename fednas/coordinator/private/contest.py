@@ -46,15 +46,14 @@ class Contest:
     ) -> None:
         self._state, self._federation, self._space = state, federation, space
         self._plan, self._allotment = plan, allotment
-        study = space.study
+
+    def search(self, deadline: Deadline) -> Rounds:
+        state, allotment, study = self._state, self._allotment, self._space.study
         if study.fitness or (study.objective != DEFAULT_OBJECTIVE and not study.strategy):
             logger.warning(
                 "With --epsilon each candidate trains from scratch and is scored once: --fitness "
                 "has no effect, and --objective only with --strategy. fednas compare uses both."
             )
-
-    def search(self, deadline: Deadline) -> Rounds:
-        state, allotment = self._state, self._allotment
         price = allotment.search / allotment.generations
         while not state.done:
             if not (running := [one for one in state.entrants if one.scores is None]):
