@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fednas.channel import MOST_COARSE_SITES
 from fednas.coordinator.autoencoding.components import PRIVATE_PASSES
 from fednas.coordinator.autoencoding.plan import autoencoder_outlook, plan_for_autoencoder
 from fednas.coordinator.compression.schedule import Schedule
@@ -60,7 +61,11 @@ def forecast(study: Study, rows: int, sites: int) -> Forecast:
         rounds = 7 + study.unsupervised * (PRIVATE_PASSES + 1) + searching + shares.fit_steps
     return Forecast(
         rounds=rounds + _CLOSING,
-        bytes_up=round(trained * weights * (_WORD if study.epsilon or sites > 128 else _WORD // 2)),
+        bytes_up=round(
+            trained
+            * weights
+            * (_WORD if study.epsilon or sites > MOST_COARSE_SITES else _WORD // 2)
+        ),
         bytes_down=round((trained + scored) * weights * _FLOAT),
         seconds=min(_START + (trained + scored / 3) * work, study.time_limit or float("inf")),
     )

@@ -87,4 +87,6 @@ def _iterate(
     )
     (gradient,) = federation.sum([part], subject.features)
     moments = network.tensors(gradient.astype(float) * subject.columns / -2)
-    state.absorb(moments["decoder.bias"], moments["decoder.weight"].mT)
+    # The profile has centred the values, and under privacy this sum would be mostly noise.
+    means = moments["decoder.bias"] * (not isinstance(federation, PrivateFederation))
+    state.absorb(means, moments["decoder.weight"].mT)
