@@ -2,10 +2,12 @@
 
 import pytest
 
+from fednas.coordinator.compression.evolve import finalists
 from fednas.coordinator.compression.tolerance import Tolerance
 from fednas.coordinator.compression.trials import best
 from fednas.coordinator.outcome import Trial
 from fednas.evolution.genome import Genome
+from fednas.evolution.strategy import Candidate
 from fednas.study import Study
 from fednas.tasks import Classify, Regress
 from fednas.tasks.scores import Scores
@@ -36,6 +38,17 @@ def test_a_score_may_fall_by_half_a_point(loss, accuracy, tolerance, admitted):
 def test_an_error_may_rise_by_a_hundredth(rise, admitted):
     original, smaller = scores(0.2, mse=5e6, r2=0.8), scores(0.2 * rise, mse=5e6 * rise, r2=0.798)
     assert Tolerance.of(Study(), REGRESS).admits(smaller, original) == admitted
+
+
+def test_each_rung_gets_a_candidate_near_it_though_a_ruined_one_is_far_smaller():
+    sizes = [8000, 1000, 1, 900, 500, 250, 120, 60, 30]
+    losses = [0, 0.001, 1, 0.002, 0.004, 0.01, 0.03, 0.1, 0.4]
+    scored = [
+        Candidate.of(Genome({"size": size}), (loss, size, 1))
+        for size, loss in zip(sizes, losses, strict=True)
+    ]
+    picks = finalists(scored, (0.2, 0.45, 1), Study())
+    assert [genome.genes["size"] for genome in picks] == [500, 250, 60]
 
 
 def trial(size, loss, *, tolerable=False, fits=True):

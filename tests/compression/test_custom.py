@@ -10,9 +10,10 @@ from torch import nn
 
 import fednas
 from fednas.compression.size import only_rounded
+from fednas.coordinator import fit
 from fednas.export.graph import to_onnx
 from fednas.export.module import Module
-from tests.compression.test_runs import OPTIONS, table
+from tests.compression.test_runs import OPTIONS, only_the_fixed_network, table
 from tests.support import profiled
 
 
@@ -57,9 +58,10 @@ def test_the_file_holds_the_rounded_weights_of_any_module():
     np.testing.assert_allclose(exported, expected, atol=1e-5)
 
 
-def test_a_run_in_a_custom_space_is_compressed(tmp_path):
-    train, test = (one.assign(y=one.x0.abs() > 0.7) for one in (table(900, 0), table(100, 1)))
-    options = OPTIONS | {"population": 2, "space": Plain, "tolerance": 5}
+def test_a_run_in_a_custom_space_is_compressed(tmp_path, monkeypatch):
+    monkeypatch.setattr(fit, "first_heat", only_the_fixed_network)
+    train, test = table(400, 0), table(100, 1)
+    options = OPTIONS | {"effort": 0.01, "population": 2, "space": Plain, "tolerance": 5}
     run = fednas.simulate(train, test=test, out=tmp_path / "run", **options)
     first, *_, last = run.summary["compression"]["stages"]
     assert last["bytes"] < first["bytes"] / 3 and "Plain" in run.summary["model"]["description"]

@@ -98,7 +98,7 @@ def test_mimicry_is_the_pooled_divergence_from_the_teacher_on_its_fold():
     )
     apart = torch.nn.functional.kl_div(outputs.log_softmax(1), taught.softmax(1), reduction="sum")
     scores = ask(MIMIC)
-    assert (scores.rows, scores.loss) == (10, pytest.approx(4 * apart / 10, rel=1e-4))
+    assert (scores.rows, scores.loss) == (10, pytest.approx(4 * apart.item() / 10, rel=1e-4))
 
 
 def test_students_share_their_teachers_work_and_no_other_teachers(monkeypatch):

@@ -30,6 +30,10 @@ def table(rows, seed):
     return pd.DataFrame(values).add_prefix("x").assign(y=values[:, :4].sum(1) > 0)
 
 
+def only_the_fixed_network(searched, screened, space, plan, *_):
+    return 2, [Entrant(genome=space.baselines()["fixed"], recipe=plan.recipe)]
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     """A run, copies of it from the middle of compression, and what sites were asked."""
@@ -37,9 +41,6 @@ def home(tmp_path_factory):
     table(900, 0).to_csv(home / "train.csv", index=False)
     table(300, 1).to_csv(home / "test.csv", index=False)
     seen, admit = {}, policy.admit
-
-    def only_the_fixed_network(searched, space, plan, work, rng):
-        return 2, [Entrant(genome=space.baselines()["fixed"], recipe=plan.recipe)]
 
     def copy(event):
         count = seen[event["stage"]] = seen.get(event["stage"], 0) + 1

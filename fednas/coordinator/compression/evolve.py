@@ -28,6 +28,7 @@ from fednas.study import Study
 
 _MOST_FORGOTTEN = 0.15
 _LESSER = 0.25  # the exponent of the cost that counts for less
+_NEAR = 0.75  # of a rung; down to here, a smaller candidate may have as much more loss
 _ROWS = 400
 
 
@@ -103,7 +104,8 @@ def finalists(scored: Sequence[Candidate], rungs: Sequence[float], study: Study)
     for rung in rungs[: len(rungs) - len(picks)]:
         most = lowest * (highest / lowest) ** (1 - rung)
         below = [one for one in within if bulk(one) <= most and one not in picks]
-        picks += [min(below, key=lambda one: loss(one) * bulk(one))] if below else []
+        merits = [loss(one) * max(bulk(one), _NEAR * most) for one in below]
+        picks += [below[np.argmin(merits)]] if below else []
     return [candidate.genome for candidate in picks]
 
 

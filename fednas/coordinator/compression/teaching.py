@@ -90,9 +90,18 @@ class Teaching:
         self, models: Sequence[TrainedModel], teacher: TrainedModel, rows: int
     ) -> list[float]:
         """Each model's loss against the teacher's outputs, on rows of the first fold."""
-        parts = [Score.of(model, self.plan.validation(0, rows)) for model in (teacher, *models)]
-        own, *others = self.federation.sum(parts, teacher.features)
-        return [max(scores.loss - own.loss, 0) for scores in others]
+        parts = [
+            Mimic(
+                network=model.network,
+                weights=model.weights[None],
+                splits=(self.plan.validation(0, rows),),
+                task=teacher.task,
+                teacher=teacher.network,
+                teacher_weights=teacher.weights,
+            )
+            for model in models
+        ]
+        return [scores.loss for scores in self.federation.sum(parts, teacher.features)]
 
     def score(self, groups: Sequence[Sequence[TrainedModel]], rows: int) -> list[Scores]:
         """A group has a model for each fold from the first, and their scores are added."""
