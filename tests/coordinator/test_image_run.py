@@ -194,3 +194,21 @@ def test_the_size_follows_the_speed_of_the_sites(monkeypatch, latency, speed, wi
     state, profile = sizing.Sizing(), Profile(sites=1, rows=60_000, classes=(3e4, 3e4))
     list(sizing.size_by_trial(state, profile, None, space_of(28, 28, 1).study, Deadline(600)))
     assert (state.size.width, state.size.batch) == (width, batch)
+
+
+def test_a_fast_device_gets_wide_networks_large_batches_and_strong_augmentation(monkeypatch):
+    """As on a GPU, a round's time goes on launches and on masks, and hardly on its rows."""
+    monkeypatch.setattr(sizing.time, "monotonic", clock := Clock())
+
+    def train_round(entrants, splits, federation, space, plan):
+        cost = space.cost(entrants[0].genome)
+        clock.now += 0.02 + 1e-7 * cost.parameters + cost.macs * plan.batch / 1e13
+
+    monkeypatch.setattr(sizing, "train_round", train_round)
+    state, profile = sizing.Sizing(), Profile(sites=1, rows=50_000, classes=(25e3, 25e3))
+    study = space_of(32, 32).study
+    list(sizing.size_by_trial(state, profile, None, study, Deadline(540)))
+    space = state.space(study, profile)
+    augment = space.network(space.favourites()[0]).layers[1]
+    assert state.size.width >= 48 and state.rounds * state.size.batch > 100 * profile.rows
+    assert augment.shift == 4 and augment.blank > 8

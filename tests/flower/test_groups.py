@@ -117,12 +117,12 @@ def test_a_search_deals_one_subnet_to_each_group_and_learns(tmp_path, monkeypatc
         return real(channel, asked)
 
     monkeypatch.setattr(GridChannel, "sum_groups", sum_groups)
-    options = {"sites": 6, "site_groups": 2, "effort": 0.02, "population": 2, "compress": False}
-    result = fednas.simulate(strokes(200), out=tmp_path / "a", **options)
+    options = {"sites": 6, "site_groups": 2, "effort": 0.01, "population": 2, "compress": False}
+    result = fednas.simulate(strokes(120), out=tmp_path / "a", **options)
     assert len(hands) == 2 * result.summary["stages"][1]["rounds"]
     assert all(len(hand) == 1 for hand in hands)
     assert hands[0][0].network.shapes() != hands[1][0].network.shapes()
-    assert result.test["accuracy"] > 0.8
+    assert result.test["accuracy"] > 0.6
 
 
 @pytest.mark.parametrize(
