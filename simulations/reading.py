@@ -3,7 +3,7 @@
     python simulations/reading.py [--rows N]
 
 "read" goes from the file to typed columns. "load" also deals, splits and reviews the rows. Each is
-the better of two runs in a fresh process, after its imports. The small `predict` is timed whole.
+the better of two runs in a fresh process, after its imports. commands.py times whole commands.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import fednas.export.model  # noqa: F401 - imports are not timed
-from fednas.cli import predict
+from fednas.cli import load, tune_process
 from fednas.data import load_simulation
 from fednas.data.sources import read_table
 from fednas.study import Study
@@ -36,7 +36,9 @@ JOBS = {
     "pandas": lambda file, run: pd.read_csv(file),
     "read": lambda file, run: read(file),
     "load": lambda file, run: load_simulation([file], Study(target="y")),
-    "predict": lambda file, run: predict(Path(run), Path(file), Path(run, "p.csv")),
+    "predict": lambda file, run: load()(
+        ["predict", run, file, "--out", f"{file}.out"], standalone_mode=False
+    ),
 }
 
 
@@ -63,6 +65,8 @@ def measure(job: str, file: Path, run: Path) -> tuple[float, float]:
 
 
 def work(job: str, file: str, run: str) -> None:
+    tune_process()
+    load()
     start = time.perf_counter()
     JOBS[job](file, run)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
@@ -78,7 +82,7 @@ def main(rows: int) -> None:
             # In a process of its own, as a child's peak memory starts from its parent's.
             subprocess.check_call([sys.executable, __file__, "--make", path, *map(str, shape)])
         command = [Path(sys.executable).with_name("fednas")]
-        quick = ["--target", "y", "--time-limit", "15", "--out", run]
+        quick = ["--target", "y", "--effort", "0.05", "--out", run]
         subprocess.run([*command, "simulate", small, *quick], check=True, capture_output=True)
 
         print("| Job | Seconds | Times pandas.read_csv | Peak GiB |\n|---|---|---|---|")
@@ -90,9 +94,6 @@ def main(rows: int) -> None:
             for job, (seconds, peak) in results.items():
                 ratio = seconds / results["pandas"][0]
                 print(f"| {job}, {title} | {seconds:.1f} | {ratio:.1f} | {peak:.1f} |")
-        start = time.perf_counter()
-        subprocess.run([*command, "predict", run, small], check=True, capture_output=True)
-        print(f"| `fednas predict`, 2,000 x 50 | {time.perf_counter() - start:.1f} | | |")
 
 
 if __name__ == "__main__":

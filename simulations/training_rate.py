@@ -2,22 +2,29 @@
 
     python simulations/training_rate.py [--seconds 2]
 
-Both train the same 64-32 network on the same number of rows, with Adam at the coordinator on the
-sites' mean update. fednas goes through its real path: Flower messages, masks and all.
+Both train the same network on the same number of rows, with Adam at the coordinator on the sites'
+mean update. fednas goes through its real path: Flower messages, masks and all. The peak is the rate
+of one large float32 matrix product; training counts three times a forward pass, less the first
+layer's gradient of its inputs.
 """
 
 import argparse
+import copy
 import time
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
+from fednas.cli import tune_process
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.optimiser import Adam, Recipe
 from fednas.flower.engines import federate
+from fednas.networks.convolution import Conv, Flatten
 from fednas.networks.dense import Activation, Dense
 from fednas.networks.network import Network
+from fednas.networks.pixels import Pixels
 from fednas.requests.learning import LocalTraining, Train
 from fednas.requests.part import Split
 from fednas.rows import SiteRows
@@ -25,8 +32,45 @@ from fednas.site.stack import Stack
 from fednas.study import Study
 from fednas.tasks import Classify
 
-ROWS, BATCH, RATE = 1000, 32, 0.1
-CASES = [(10, 20, 1), (10, 20, 8), (10, 20, 32), (100, 20, 8), (100, 20, 32), (10, 1000, 8)]
+ROWS, RATE, IMAGE = 1000, 0.1, (3, 32, 32)
+
+
+class Case(NamedTuple):
+    sites: int
+    shape: tuple[int, ...]  # of a row
+    steps: int
+    batch: int = 32
+
+
+CASES = [
+    *(Case(sites, (20,), steps) for sites in (10, 100) for steps in (1, 4, 32)),
+    Case(10, (1000,), 1, 256),
+    Case(10, (1000,), 8),
+    Case(10, IMAGE, 1),
+    Case(10, IMAGE, 4),
+]
+
+
+def networks(shape):
+    """The same network for fednas and for PyTorch: 64-32 dense, or three convolutions."""
+    ours, theirs, width = [], [], shape[0]
+    for at, outputs in enumerate((32, 64, 128) if shape == IMAGE else (64, 32)):
+        sizes = {"name": f"layer{at}", "inputs": width, "outputs": outputs}
+        if shape == IMAGE:
+            ours.append(Conv(size=(32 >> at,) * 2, stride=2, **sizes))
+            theirs.append(nn.Conv2d(width, outputs, 3, stride=2, padding=1))
+        else:
+            ours.append(Dense(**sizes))
+            theirs.append(nn.Linear(width, outputs))
+        ours.append(Activation(function="relu"))
+        theirs.append(nn.ReLU())
+        width = outputs
+    if shape == IMAGE:
+        ours, width = [Pixels(centre=128, scale=64), *ours, Flatten()], width * 16
+    return (
+        Network(layers=(*ours, Dense(name="head", inputs=width, outputs=2))),
+        nn.Sequential(*theirs, *[nn.Flatten()] * (shape == IMAGE), nn.Linear(width, 2)),
+    )
 
 
 def rounds_a_second(one_round, seconds):
@@ -38,21 +82,24 @@ def rounds_a_second(one_round, seconds):
     return count / elapsed
 
 
-def plain(sites, steps, seconds):
-    def network():
-        layers = nn.Linear(sites[0].inputs.shape[1], 64), nn.Linear(64, 32), nn.Linear(32, 2)
-        return nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2])
-
-    shared, local = network(), network()
+def plain(sites, case, seconds):
+    is_image = case.shape == IMAGE
+    form = torch.channels_last if is_image else torch.contiguous_format
+    shared = networks(case.shape)[1].to(memory_format=form)
+    local = copy.deepcopy(shared)
     server, sgd = torch.optim.Adam(shared.parameters()), torch.optim.SGD(local.parameters(), RATE)
-    tensors = [(torch.tensor(site.inputs), torch.tensor(site.targets)) for site in sites]
+    tables = [(site.inputs / np.float32(64) - 2 if is_image else site.inputs) for site in sites]
+    tensors = [
+        (torch.tensor(table).contiguous(memory_format=form), torch.tensor(site.targets))
+        for table, site in zip(tables, sites, strict=True)
+    ]
 
     def one_round():
         for weights in shared.parameters():
             weights.grad = torch.zeros_like(weights)
         for inputs, targets in tensors:
             local.load_state_dict(shared.state_dict())
-            for rows in torch.randint(ROWS, (steps, BATCH)):
+            for rows in torch.randint(ROWS, (case.steps, case.batch)):
                 sgd.zero_grad()
                 nn.functional.cross_entropy(local(inputs[rows]), targets[rows]).backward()
                 sgd.step()
@@ -63,13 +110,8 @@ def plain(sites, steps, seconds):
     return rounds_a_second(one_round, seconds)
 
 
-def stacked(sites, steps, seconds, *, masked):
-    relu, width = Activation(function="relu"), sites[0].inputs.shape[1]
-    a, b, c = (
-        Dense(name=f"layer{at}", inputs=inputs, outputs=outputs)
-        for at, (inputs, outputs) in enumerate([(width, 64), (64, 32), (32, 2)])
-    )
-    network, rates = Network(layers=(a, relu, b, relu, c)), []
+def stacked(sites, case, seconds, *, masked):
+    network, rates = networks(case.shape)[0], []
     adam = Adam.start(network.start(np.random.default_rng(0))[None])
 
     def main(channel):
@@ -81,7 +123,7 @@ def stacked(sites, steps, seconds, *, masked):
                 weights=adam.weights,
                 splits=(Split(),),
                 task=Classify(priors=(0.5, 0.5)),
-                local=LocalTraining(batch=BATCH, steps=steps, rate=RATE),
+                local=LocalTraining(batch=case.batch, steps=case.steps, rate=RATE),
                 rows=ROWS * len(sites),
             )
             adam.step(federation.sum([part])[0], network, Recipe())
@@ -92,22 +134,35 @@ def stacked(sites, steps, seconds, *, masked):
     return rates[0]
 
 
+def made_up(case, rng):
+    size = (case.sites, ROWS, *case.shape)
+    is_image = case.shape == IMAGE
+    tables = rng.integers(0, 256, size, np.uint8) if is_image else rng.standard_normal(size, "f4")
+    return [
+        SiteRows(f"site{at}", table, rng.integers(0, 2, ROWS), np.zeros(ROWS, np.int8))
+        for at, table in enumerate(tables)
+    ]
+
+
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--seconds", type=float, default=2)
     seconds, rng = parser.parse_args().seconds, np.random.default_rng(0)
-    for count, columns, steps in CASES:
-        tables = rng.normal(size=(count, ROWS, columns)).astype(np.float32)
-        sites = [
-            SiteRows(f"site{at}", table, (table[:, 0] > 0).astype(int), np.zeros(ROWS, np.int8))
-            for at, table in enumerate(tables)
-        ]
-        peer = plain(sites, steps, seconds)
-        ours, clear = (stacked(sites, steps, seconds, masked=masked) for masked in (True, False))
+    tune_process()
+    square = torch.randn(2048, 2048)
+    peak = 2048**3 * rounds_a_second(lambda: square @ square, seconds)
+    print(f"The peak is {peak / 1e9:.0f} billion multiply-accumulates a second.")
+    print("| Sites | Row | Steps x batch | Rows a second | Times the loop | Of peak | Masks add |")
+    for case in CASES:
+        sites, network = made_up(case, rng), networks(case.shape)[0]
+        peer = plain(sites, case, seconds)
+        ours, clear = (stacked(sites, case, seconds, masked=masked) for masked in (True, False))
+        rows = ours * case.sites * case.steps * case.batch
+        macs = 3 * network.macs() - next(filter(None, (one.macs() for one in network.layers)))
         print(
-            f"{count} sites, {columns} columns, {steps} steps a round: "
-            f"{ours * count * steps * BATCH:,.0f} rows/s, {ours / peer:.1f}x the plain loop; "
-            f"masks add {clear / ours - 1:.0%}",
+            f"| {case.sites} | {' x '.join(map(str, case.shape))} | {case.steps} x {case.batch} "
+            f"| {rows:,.0f} | {ours / peer:.1f} | {rows * macs / peak:.0%} "
+            f"| {clear / ours - 1:.0%} |",
             flush=True,
         )
 

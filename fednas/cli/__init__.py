@@ -41,8 +41,12 @@ def _root(
     pass
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back at once, and faulting them back in costs a sixth of a round."""
+def tune_process() -> None:
+    """Settings for a process that fednas has to itself."""
+    # Torch brings countless objects that never die. Looking through them costs a second a run.
+    gc.set_threshold(10_000, 10, 100)
+    atexit.register(gc.freeze)
+    # glibc hands large blocks back at once, and faulting them back in costs a sixth of a round.
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)
@@ -50,19 +54,16 @@ def _keep_freed_memory() -> None:
         libc.mallopt(mmap_threshold, 32 << 20)
 
 
-def _collect_less() -> None:
-    """Torch brings countless objects that never die. Looking through them costs a second a run."""
-    gc.set_threshold(10_000, 10, 100)
-    atexit.register(gc.freeze)
+def load() -> typer.Typer:
+    for module in _MODULES:
+        importlib.import_module(f"{__name__}.{module}")
+    return app
 
 
 def main() -> None:
-    _collect_less()
-    _keep_freed_memory()
-    for module in _MODULES:
-        importlib.import_module(f"{__name__}.{module}")
+    tune_process()
     try:
-        app()
+        load()()
     except FednasError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2 if isinstance(error, UsageError) else 1)
