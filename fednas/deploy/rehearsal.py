@@ -96,10 +96,8 @@ def _running(folders: Sequence[SiteFolder]) -> Iterator[None]:
         finally:
             done.set()
             watcher.join()
-            for (
-                process
-            ) in processes.values():  # what they keep is on disk, and PyTorch exits slowly
-                process.kill()
+            for process in processes.values():
+                process.kill()  # what it keeps is on disk, and PyTorch exits slowly
 
 
 def ceremony(

@@ -24,9 +24,8 @@ def listening(run: Path, present: Callable[[], dict[str, bool]]) -> Iterator[Non
 
     def attend() -> None:
         while not (run / _CANCEL).exists():
-            with contextlib.suppress(
-                Exception
-            ):  # a fault of disk or SuperLink is the run's to meet
+            # A fault of disk or SuperLink is the run's to meet.
+            with contextlib.suppress(Exception):
                 news = {"format": 1, "connected": present()}
                 write_whole(run / _PRESENCE, json.dumps(news).encode())
             if done.wait(_EVERY):

@@ -19,8 +19,10 @@ def beating(beat: Callable[[], None]) -> Iterator[None]:
             with contextlib.suppress(httpx.HTTPError, RuntimeError):
                 beat()
 
-    threading.Thread(target=keep_on, daemon=True).start()
+    thread = threading.Thread(target=keep_on, daemon=True)
+    thread.start()
     try:
         yield
     finally:
         done.set()
+        thread.join(3)  # a beat that came after a node has left would bring it back

@@ -56,6 +56,7 @@ class Node:
             event_hooks={"response": [_bound]},
         )
         self._fleet = private.Fleet(self._http, key)
+        self._joined = False
 
     def probe(self) -> None:
         """Join and leave again. Raises Trouble."""
@@ -69,36 +70,42 @@ class Node:
         self, member: Member, note: Callable[[Refusal], None], go_on: Callable[[], bool]
     ) -> None:
         """Answer for as long as `go_on()`, through any outage of network or coordinator."""
-        joined, said, since, last_wait = False, None, time.monotonic(), 0.0
-        with self._http, beating(lambda: self._fleet.beat() if joined else None):
+        with self._http:
             try:
-                while go_on():
-                    try:
-                        if not joined:
-                            self._join()
-                            joined, since = True, time.monotonic()
-                        waited = time.monotonic() - since
-                        if self._answer(member, note, go_on):
-                            since, last_wait = time.monotonic(), waited
-                        if said != "connected":
-                            said = "connected"
-                            logger.info("Connected to %s.", self._address)
-                        time.sleep(pause(time.monotonic() - since, last_wait))
-                    except _FAILED as error:
-                        joined &= _status(error) != httpx.codes.UNAUTHORIZED
-                        trouble = self._trouble(error)
-                        if said != trouble.topic:
-                            said = trouble.topic
-                            logger.warning("%s Trying again until it works.", trouble)
-                        time.sleep(1 if time.monotonic() - since < 60 else 5)
+                with beating(lambda: self._fleet.beat() if self._joined else None):
+                    self._stay(member, note, go_on)
             finally:
                 self._http.timeout = httpx.Timeout(3)
                 self._leave()
 
+    def _stay(
+        self, member: Member, note: Callable[[Refusal], None], go_on: Callable[[], bool]
+    ) -> None:
+        said, since, last_wait = None, time.monotonic(), 0.0
+        while go_on():
+            try:
+                if not self._joined:
+                    self._join()
+                    since = time.monotonic()
+                waited = time.monotonic() - since
+                if self._answer(member, note, go_on):
+                    since, last_wait = time.monotonic(), waited
+                if said != "connected":
+                    said = "connected"
+                    logger.info("Connected to %s.", self._address)
+                time.sleep(pause(time.monotonic() - since, last_wait))
+            except _FAILED as error:
+                self._joined &= _status(error) != httpx.codes.UNAUTHORIZED
+                trouble = self._trouble(error)
+                if said != trouble.topic:
+                    said = trouble.topic
+                    logger.warning("%s Trying again until it works.", trouble)
+                time.sleep(1 if time.monotonic() - since < 60 else 5)
+
     def _join(self) -> None:
         if self._leave():  # after a crash, which the SuperLink would take long to notice
             time.sleep(_TO_BE_MISSED)
-        node_id = self._fleet.join()
+        node_id, self._joined = self._fleet.join(), True
         with contextlib.suppress(OSError):  # the record only speeds up a restart
             self._session.write_text(str(node_id))
 

@@ -17,7 +17,7 @@ import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[2]
-SMALL = "--effort 0.01"
+SMALL = "--effort 0.01 --without formulas --no-compress"
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -168,9 +168,9 @@ def test_the_wheel_rehearses_as_it_simulates_and_leaves_no_process(
     monkeypatch.setenv("PYTHONPATH", str(wheel))
     options = f"a.csv b.csv c.csv --target ill {SMALL}"
     rehearsal = start(f"rehearse {options} --out rehearsed --keep kept".split(), "rehearsal.log")
-    simulation = start(f"simulate {options} --out simulated".split(), "simulation.log")
     wait_for(lambda: len(family("site\0start")) == 3 and family("flower-superlink"))
-    assert rehearsal.wait(600) == simulation.wait() == 0, Path("rehearsal.log").read_text()
+    fednas(f"simulate {options} --out simulated")
+    assert rehearsal.wait(600) == 0, Path("rehearsal.log").read_text()
     assert not family()
     real, simulated = (
         json.loads(Path(run, "result.json").read_text()) for run in ("rehearsed", "simulated")

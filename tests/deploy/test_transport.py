@@ -257,6 +257,7 @@ def test_the_flower_app_in_server_conducts_the_study_on_a_given_grid(world):
 
 def test_a_site_that_dies_while_uploading_does_not_block_the_coordinator(world):
     url, grid = f"https://{world.study.address}", world.link.grid
+    wait_for(lambda: world.link.nodes[3] not in grid.get_node_ids())
     with httpx.Client(base_url=url, verify=world.trust, trust_env=False) as connection:
         fleet = private.Fleet(connection, world.folders[3].node_key())
         node = fleet.join()
