@@ -45,7 +45,7 @@ def with_optional_target(tables: Sequence[Table], study: Study, findings: list[F
         findings.append(
             Finding(
                 f"The test takes {classes[0]!r}, the commonest {name!r}, as normal and all else as "
-                "anomalies. No label has any other use."
+                "anomalies. No label is learnt from."
             )
         )
     return study.replace(target=name, classes=classes)

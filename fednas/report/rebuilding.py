@@ -32,7 +32,7 @@ def width_chart(result: dict[str, Any]) -> Chart | None:
         f"{metric.title} against code width",
         Axis("values in the code", 0, max(widths) + max(1, max(widths) / 10)),
         Axis.around(f"validation {metric}", scores),
-        "Validation rows, before any refit. Grey is federated PCA; the others are the front.",
+        "Validation rows, before any refit. Dashed: federated PCA. Filled: the choice.",
     )
     chart.line([point for point, _ in pca], "guide")
     for point, one in pca:

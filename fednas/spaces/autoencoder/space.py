@@ -27,7 +27,7 @@ _CHANNELS = (8, 12, 16, 24)
 _USUAL_WIDEST = 128  # only a wide table gets more
 _MOST_FIRST_WEIGHTS = 200_000  # a wide table gets narrow layers
 _FEW_ROWS = 4000
-_OUTLYING = 1.5  # what lying far out adds to a detector's scores, over what their errors do
+_OUTLYING = 2.0  # what lying far out adds to a detector's scores, over what their errors do
 _LEAST_UNEXPLAINED = 1e-3
 
 
