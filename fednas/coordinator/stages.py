@@ -68,13 +68,14 @@ def stages(
     """A finished stage does nothing, so a resumed run starts here too."""
     if study.image and study.space:
         raise UsageError("A space of your own reads a table. Give images to it as a torch Dataset.")
-    if study.unsupervised:
-        yield from autoencoder_stages(state, federation, study, deadline)
-        return
-    if study.image:
-        yield from image_stages(state, federation, study, deadline)
-        return
-    profile = state.profile
+    own = autoencoder_stages if study.unsupervised else image_stages if study.image else _for_table
+    return own(state, federation, study, deadline)
+
+
+def _for_table(
+    state: RunState, federation: Federation, study: Study, deadline: Deadline
+) -> Iterator[tuple[str, Rounds]]:
+    profile, entrants = state.profile, state.fit.entrants
     if isinstance(federation, PrivateFederation):
         yield "profile", noisy.count_rows(profile, federation, study)
         yield "profile", noisy.profile_table(profile, federation, study)
@@ -97,15 +98,11 @@ def stages(
     compressor = Compressor(state.compression, federation, space, plan)
     fitting = compressor.sparing(deadline, 0.8).share(0.8)
     yield "fit", fit(state.fit, federation, space, plan, state.search.candidates, fitting)
-    yield (
-        "columns",
-        weigh_columns(
-            state.insight, federation, space, plan, state.fit.entrants, profile.shares, deadline
-        ),
-    )
-    yield "compress", compressor.choose(state.fit.entrants, deadline.share(0.45))
+    weighing = state.insight, federation, space, plan, entrants, profile.shares, deadline
+    yield "columns", weigh_columns(*weighing)
+    yield "compress", compressor.choose(entrants, deadline.share(0.45))
     refitting = compressor.sparing(deadline, 0.75)
-    yield "refit", refit(state.finish, federation, space, plan, state.fit.entrants, refitting)
+    yield "refit", refit(state.finish, federation, space, plan, entrants, refitting)
     yield "recover", compressor.recover(state.finish, deadline)
     yield "test", test(state.finish, federation, profile.test_rows)
 
