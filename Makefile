@@ -6,7 +6,7 @@ READY := .venv/.ready
 # Tests start many processes, and each would otherwise compile fednas anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test gpu lint install lock
+.PHONY: demo test gpu lint install lock reference
 
 demo: $(READY)
 	$(BIN)/fednas demo --out runs/demo-$$(date +%Y%m%d-%H%M%S)
@@ -31,6 +31,10 @@ $(READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	touch $@
+
+# Run it after changing a command or an option.
+reference: $(READY)
+	$(BIN)/python docs/reference.py
 
 # Pins what is installed now. To upgrade a package, install the new version first.
 lock:

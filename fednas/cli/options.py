@@ -52,21 +52,35 @@ def study_flags(*groups: type[Settings]) -> Callable[[Command], Command]:
     return decorate
 
 
+def meaning_of(field: FieldInfo) -> str:
+    choices = ", ".join(_choices(field))
+    is_list = get_origin(field.annotation) is tuple  # which names its own
+    return str(field.description) + (f" One of {choices}." if choices and not is_list else "")
+
+
+def _choices(field: FieldInfo) -> list[str]:
+    kinds = [field.annotation, *get_args(field.annotation)]
+    return [str(one) for kind in kinds if get_origin(kind) is Literal for one in get_args(kind)]
+
+
+def home_of(name: str) -> str:
+    """The group of options that defines this one."""
+    home = next(group for group in Study.__mro__ if name in inspect.get_annotations(group))
+    return home.__name__.removesuffix("Options")
+
+
 def _flag(name: str, field: FieldInfo) -> Any:
     """Values pass on as text, so that the Study is the only judge of them."""
     kinds = [field.annotation, *get_args(field.annotation)]
-    choices = [str(one) for kind in kinds if get_origin(kind) is Literal for one in get_args(kind)]
-    homes = (group.__name__ for group in Study.__mro__ if name in inspect.get_annotations(group))
-    text = str(field.description) + (f" One of {', '.join(choices)}." if choices else "")
-    if field.default not in (None, ()) and bool not in kinds:
-        text += f" By default {field.default}."
+    text, choices = meaning_of(field), _choices(field)
+    if bool in kinds:
+        switch = typer.Option(help=text, show_default=False, rich_help_panel="Switches")
+        return Annotated[bool | None, switch]
     option = typer.Option(
-        help=text,
+        help=text if field.default in (None, ()) else f"{text} By default {field.default}.",
         show_default=False,
         autocompletion=(lambda: choices) if choices else None,
-        metavar=None if bool in kinds else "N" if int in kinds or float in kinds else "TEXT",
-        rich_help_panel="Switches"
-        if bool in kinds
-        else next(homes, "Options").removesuffix("Options"),
+        metavar="N" if int in kinds or float in kinds else "TEXT",
+        rich_help_panel=home_of(name),
     )
-    return Annotated[bool | None, option] if bool in kinds else Annotated[str | None, option]
+    return Annotated[str | None, option]
