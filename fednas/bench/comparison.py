@@ -23,13 +23,14 @@ from fednas.data import Source
 from fednas.data.findings import log
 from fednas.data.writing import to_csv
 from fednas.errors import UsageError
-from fednas.evolution import DEFAULT_STRATEGY, strategy_named
+from fednas.evolution import strategy_named
 from fednas.files import write_whole
 from fednas.flower.engines import check_engine
 from fednas.rows import TEST
 from fednas.spaces.objectives import objective_named
 from fednas.study import Study
 from fednas.study.engine_options import EngineOptions
+from fednas.study.research_options import DEFAULT_STRATEGY
 
 _PINNED, _TRIALS = "comparison.json", "trials"
 _MAY_CHANGE = {"data", "test", "device", "batch_memory", "strategy", *EngineOptions.model_fields}

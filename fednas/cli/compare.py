@@ -12,6 +12,7 @@ from fednas.errors import UsageError
 from fednas.study import Study
 from fednas.study.data_options import DataOptions
 from fednas.study.privacy_options import PrivacyOptions
+from fednas.study.research_options import DEFAULT_STRATEGY
 from fednas.study.search_options import SearchOptions
 
 if TYPE_CHECKING:
@@ -45,7 +46,6 @@ def compare(
 ) -> None:
     """Compare search strategies over seeds, at one budget: by default --effort 0.5."""
     from fednas import bench
-    from fednas.evolution import DEFAULT_STRATEGY
 
     swept = dict(one.partition("=")[::2] for one in sweep or ())
     if len(swept) < len(sweep or ()):

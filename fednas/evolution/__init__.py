@@ -20,10 +20,10 @@ from fednas.evolution.random_search import RandomSearch
 from fednas.evolution.sms_emoa import SmsEmoa
 from fednas.evolution.strategy import Candidate, Strategy, StrategyFactory
 from fednas.evolution.surrogate import Surrogate
+from fednas.study.research_options import DEFAULT_STRATEGY
 
 __all__ = ["STRATEGIES", "Candidate", "GenePool", "Genome", "Strategy", "strategy_named"]
 
-DEFAULT_STRATEGY = "sms-emoa"
 STRATEGIES: dict[str, StrategyFactory] = {
     "sms-emoa": SmsEmoa,
     "nsga2": Nsga2,

@@ -7,13 +7,15 @@ from pydantic import Field, model_validator
 from fednas.plugins import by_name
 from fednas.study.settings import Settings
 
+DEFAULT_STRATEGY = "sms-emoa"
+
 
 class ResearchOptions(Settings):
     strategy: Annotated[str | None, by_name("strategy")] = Field(
         None,
         description="How to search: sms-emoa, nsga2, ga, de, pso, ageing, coevolution, growth, "
-        "surrogate, policy-gradient, random, or one that you have installed. By default sms-emoa; "
-        "with --epsilon, a contest of a few likely networks.",
+        "surrogate, policy-gradient, random, or one that you have installed. By default "
+        f"{DEFAULT_STRATEGY}; with --epsilon, a contest of a few likely networks.",
     )
     objective: Annotated[str, by_name("objective")] = Field(
         "loss-macs-columns",
