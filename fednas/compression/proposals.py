@@ -17,7 +17,9 @@ from fednas.evolution.genome import Gene, Genome
 from fednas.networks.convolution import Conv
 from fednas.networks.dense import Dense
 
-_DEEPEST_FOR_MAPS, _DEEPEST = 1.8, 3.4  # minus the log of the share of the cost that stays
+# A depth is minus the log of the share of the cost that stays.
+_DEEPEST = 3.4
+_DEPTHS_FOR_MAPS = 0.3, 0.75, 1.6  # least, likeliest, most: they have fewer units to spare
 _PROBED = 0.45  # the share of a group that its probe keeps
 _DOUBT = 0.5  # the spread of the log of a group's true harm, about the estimate
 _BULKY = 0.03  # of all weights; in a smaller tensor, 4 bits harm more than they save
@@ -44,10 +46,11 @@ class Proposals(Cuts):
     harms: dict[str, float] = field(kw_only=True)  # the loss of each group's probe
 
     def draw(self, rng: Generator) -> Genome:
-        """A cut of any depth, mostly in 4 bits, and now and then of low rank or without a block."""
+        """A cut that is mostly in 4 bits, and now and then of low rank or without a block."""
         network = self.shrinker.model.network
         has_maps = any(isinstance(layer, Conv) for layer in network.leaves())
-        share = np.exp(-rng.uniform(0, _DEEPEST_FOR_MAPS if has_maps else _DEEPEST))
+        depth = rng.triangular(*_DEPTHS_FOR_MAPS) if has_maps else rng.uniform(0, _DEEPEST)
+        share = np.exp(-depth)
         genes = self.uniform(bits=8).genes | self._units(share, rng)
         shapes, least = network.shapes(), _BULKY * network.parameters()
         for name in network.paces():
