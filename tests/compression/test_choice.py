@@ -47,8 +47,8 @@ def test_each_rung_gets_a_candidate_near_it_though_a_ruined_one_is_far_smaller()
         Candidate.of(Genome({"size": size}), (loss, size, 1))
         for size, loss in zip(sizes, losses, strict=True)
     ]
-    picks = finalists(scored, (0.2, 0.45, 1), Study())
-    assert [genome.genes["size"] for genome in picks] == [500, 250, 60]
+    picks = finalists(scored, (0, 0.2, 0.45, 0.95), Study())
+    assert [genome.genes["size"] for genome in picks] == [1000, 500, 250, 60]
 
 
 def trial(size, loss, *, tolerable=False, fits=True):

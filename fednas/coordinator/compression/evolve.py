@@ -102,7 +102,7 @@ def finalists(scored: Sequence[Candidate], rungs: Sequence[float], study: Study)
     # Where a limit binds there may be nothing within the tolerance, and then least harm is wanted.
     picks = [] if _is_within(original, study) else [safest]
     for rung in rungs[: len(rungs) - len(picks)]:
-        most = lowest * (highest / lowest) ** (1 - rung)
+        most = highest * (lowest / highest) ** rung
         below = [one for one in within if bulk(one) <= most and one not in picks]
         merits = [loss(one) * max(bulk(one), _NEAR * most) for one in below]
         picks += [below[np.argmin(merits)]] if below else []

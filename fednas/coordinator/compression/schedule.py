@@ -33,7 +33,7 @@ class Schedule:
             rounds = math.ceil(0.12 * plan.longest)
             return cls(*evolving, (0.3, 0.42, 0.54), rounds, 3 * plan.final_rows, rounds, 0.5)
         rounds = math.ceil(0.3 * plan.longest)
-        return cls(*evolving, (0.1, 0.2, 0.3, 0.4, 0.6, 0.9), rounds, plan.final_rows, rounds, 1)
+        return cls(*evolving, (0, 0.2, 0.3, 0.4, 0.6, 0.9), rounds, plan.final_rows, rounds, 1)
 
     @property
     def rounds(self) -> int:
