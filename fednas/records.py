@@ -15,9 +15,13 @@ from pydantic import (
 )
 
 _FIELDS = "fields"
+_LARGE = 4096  # values
 
 
 def _set_aside(array: NDArray[Any], info: SerializationInfo[dict[str, Any]]) -> str:
+    for key, held in info.context.items() if array.size > _LARGE else ():
+        if held is array:  # such as a teacher that many parts share, which then travels once
+            return key
     key = str(len(info.context))
     info.context[key] = np.asarray(array, order="C")
     return key

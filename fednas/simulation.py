@@ -18,6 +18,7 @@ from fednas.errors import UsageError
 from fednas.files import write_whole
 from fednas.result import Result
 from fednas.study import Study
+from fednas.study.research_options import DEFAULT_STRATEGY
 
 if TYPE_CHECKING:
     from fednas.coordinator.outcome import Finalist
@@ -68,6 +69,8 @@ def run_new(
     """`engine` stands in for `federate`, as a rehearsal's real processes do."""
     RunFolder.check_free(out)
     secret = b"" if study.epsilon is None else secrets.token_bytes(32)
+    if study.epsilon is None:
+        study = study.replace(strategy=study.strategy or DEFAULT_STRATEGY)
     simulation = load_simulation(sources or study.data, study, test=test, secret=secret)
     log(simulation.withheld)
     _check_options(simulation.study)

@@ -29,6 +29,7 @@ class Rebuilding(Record):
     reader: Columns | Pixels = Field(discriminator="kind")  # gives the values to rebuild
     outputs: PositiveInt
     emphasis: Array  # the weight of each value's error; or one for all alike
+    radius: float | None = None  # training ignores a row whose loss from the centre is greater
 
     def wanted(self, inputs: Tensor) -> Tensor:
         return self.reader.forward(inputs, Pass({})).flatten(2)
@@ -38,7 +39,11 @@ class Rebuilding(Record):
         gaps = targets.isnan()
         targets = targets.masked_fill(gaps, 0)
         errors = output.errors(outputs, targets) if output else (outputs - targets).square()
-        return (errors * on_device(self.emphasis, errors.device)).masked_fill(gaps, 0).sum(-1)
+        emphasis = on_device(self.emphasis, errors.device)
+        losses = (errors * emphasis).masked_fill(gaps, 0).sum(-1)
+        if self.radius is None:
+            return losses
+        return losses * ((targets.square() * emphasis).sum(-1) <= self.radius)
 
     def errors(self, forward: Forward, inputs: Tensor) -> Tensor:
         """Each value's part in its row's loss; NaN for a gap."""

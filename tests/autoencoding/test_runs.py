@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
@@ -100,7 +101,12 @@ def test_a_detector_finds_broken_ties_and_names_the_column(detector):
     found, strange = detector.predict(table.drop(columns="state")), table["state"] == "faulty"
     assert list(found) == ["score", "prediction", "drivers"]
     assert detector.test["auroc"] == pytest.approx(roc_auc_score(strange, found["score"]), abs=2e-3)
-    assert detector.evaluate(table)["auroc"] > 0.95
+    forest = (
+        IsolationForest(n_estimators=30, random_state=0)
+        .fit(with_anomalies(800, 0).iloc[:, :-1])
+        .score_samples
+    )
+    assert detector.evaluate(table)["auroc"] > roc_auc_score(~strange, forest(table.iloc[:, :-1]))
     assert found["prediction"].mean() == pytest.approx(detector.test["flagged"], abs=2e-3)
     assert found["prediction"].mean() == pytest.approx(0.05, abs=0.02)
     assert found["drivers"][strange & (found["prediction"] == 1)].str.startswith("x3").mean() > 0.9

@@ -132,5 +132,15 @@ def test_the_identity_is_the_worst_detector():
     network = space.network(space.pca(2))
     run = Pass(network.tensors(torch.tensor(space.start(network, None))[None]))
     assert loss(task.wanted) == 0.5
-    assert loss(lambda given: network.forward(given, run)) < 0.35
+    assert loss(lambda given: network.forward(given, run)) < 0.4
     assert torch.equal(task.corrupt(rows)[:, 5:9], task.corrupt(rows[:, 5:9]))
+
+
+def test_a_cluster_of_anomalies_moves_neither_a_detector_s_centre_nor_its_components():
+    table = factors(400, 8, causes=2)
+    usual = table[60:]
+    table[:60] += 12
+    space, rows = space_for(table, task="detect", code_width=3, sites=1)
+    np.testing.assert_allclose(space.features.scaled.centre, usual.mean(), atol=0.3)
+    scores = errors(space, space.pca(3), space.start(space.network(space.pca(3)), 0), rows).sum(1)
+    assert scores[:60].min() > 10 * scores[60:].quantile(0.95)

@@ -12,6 +12,7 @@ import numpy as np
 
 from fednas.coordinator.federation import Federation, PrivateFederation
 from fednas.coordinator.progress import Deadline, Note, Rounds
+from fednas.features.cells import Floats
 from fednas.features.pca import Components
 from fednas.networks.autoencoding import Columns
 from fednas.networks.convolution import Flatten
@@ -48,45 +49,47 @@ def find_components(
     """There is a split for each of the fits."""
     passes = PRIVATE_PASSES if isinstance(federation, PrivateFederation) else PASSES
     passes = 1 if state.basis.shape[1] == state.basis.shape[2] else passes
-    share = min(1.0, _ROWS / rows)
-    sampled = tuple(Split(folds=split.folds, share=share) for split in splits)
     while state.passes < passes and state.basis.size and not (state.passes and deadline.passed()):
         if isinstance(federation, PrivateFederation):
             federation.price = PRICE / passes
-        _iterate(state, federation, subject, sampled, rows)
+        means, products = moments(federation, subject, state.probes(), splits, rows)
+        # The profile has centred the values, and under privacy their mean would be mostly noise.
+        state.absorb(means * (not isinstance(federation, PrivateFederation)), products)
         yield Note(state.passes / passes)
     state.basis = state.basis[..., :0]
 
 
-def _iterate(
-    state: Components,
-    federation: Federation,
-    subject: Subject,
-    splits: tuple[Split, ...],
-    rows: int,
-) -> None:
-    reader, (_, values, tried) = subject.task.reader, state.basis.shape
+def linear_network(subject: Subject, width: int) -> Network:
+    reader, values = subject.task.reader, subject.task.outputs
     linear = (
         Flatten(),
-        Dense(name="encoder", inputs=values, outputs=tried),
-        Dense(name="decoder", inputs=tried, outputs=values),
+        Dense(name="encoder", inputs=values, outputs=width),
+        Dense(name="decoder", inputs=width, outputs=values),
     )
     body = Refill(layers=linear) if isinstance(reader, Columns) else Network(layers=linear)
-    network = Network(layers=(reader, body))
+    return Network(layers=(reader, body))
+
+
+def moments(
+    federation: Federation, subject: Subject, probes: Floats, splits: Sequence[Split], rows: int
+) -> tuple[Floats, Floats]:
+    """One round. For each split: the values' means, and those times each projection on `probes`."""
+    network, share = linear_network(subject, probes.shape[2]), min(1.0, _ROWS / rows)
     weights = np.zeros((len(splits), network.parameters()), np.float32)
-    network.tensors(weights)["encoder.weight"][...] = state.probes()
-    alike = np.array([1 / subject.columns], np.float32)
+    network.tensors(weights)["encoder.weight"][...] = probes
+    task = subject.task
+    emphasis = task.emphasis if task.radius else np.array([1 / subject.columns], np.float32)
     part = Train(
         network=network,
         weights=weights,
-        splits=splits,
-        task=Reconstruct(reader=reader, outputs=values, emphasis=alike),
-        local=LocalTraining(batch=math.ceil(splits[0].share * rows)),  # more than any site has
+        splits=tuple(Split(folds=split.folds, share=share) for split in splits),
+        task=Reconstruct(
+            reader=task.reader, outputs=task.outputs, emphasis=emphasis, radius=task.radius
+        ),
+        local=LocalTraining(batch=math.ceil(share * rows)),  # more than any site has
         rows=rows,
         clip=_CLIP,
     )
     (gradient,) = federation.sum([part], subject.features)
-    moments = network.tensors(gradient.astype(float) * subject.columns / -2)
-    # The profile has centred the values, and under privacy this sum would be mostly noise.
-    means = moments["decoder.bias"] * (not isinstance(federation, PrivateFederation))
-    state.absorb(means, moments["decoder.weight"].mT)
+    means = network.tensors(gradient.astype(float) / (-2 * subject.share))
+    return means["decoder.bias"] / emphasis, (means["decoder.weight"] / emphasis).mT

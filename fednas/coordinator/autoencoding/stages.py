@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from fednas.coordinator import choice
-from fednas.coordinator.autoencoding import subjects, yardstick
+from fednas.coordinator.autoencoding import core, subjects, yardstick
 from fednas.coordinator.autoencoding.components import find_components, no_components
 from fednas.coordinator.autoencoding.plan import expected_rounds, plan_for_autoencoder, within_reach
 from fednas.coordinator.autoencoding.profile import profile_columns, standardise
@@ -21,7 +21,7 @@ from fednas.coordinator.images.sizing import profile_images
 from fednas.coordinator.plan import Plan
 from fednas.coordinator.private import profile as noisy
 from fednas.coordinator.private.course import private_stages
-from fednas.coordinator.profile import count_rows
+from fednas.coordinator.profile import Profile, count_rows
 from fednas.coordinator.progress import Deadline, Note, Rounds
 from fednas.coordinator.search import search
 from fednas.features.pca import Components
@@ -38,6 +38,7 @@ Stages = Iterator[tuple[str, Rounds]]
 
 class Autoencoding(Record):
     subject: Subject | None = None
+    narrowings: int = 0
     components: Components | None = None
     pca: dict[int, float | None] = Field(default_factory=dict)  # its validation score, by width
 
@@ -48,11 +49,13 @@ def autoencoder_stages(
     subjects.check_width(study)
     own, profile = state.autoencoding, state.profile
     yield "profile", _profile(state, federation, study)
+    is_private = isinstance(federation, PrivateFederation)
+    if study.task == "detect" and not (study.image or is_private):
+        yield "features", _find_core(own, federation, study, profile)
     assert own.subject is not None
     widest = code_widths(study, own.subject, profile.rows)[-1]
     plan = plan_for_autoencoder(study, profile)
     plan = within_reach(plan, own.subject.task.outputs, widest)
-    is_private = isinstance(federation, PrivateFederation)
     splits = [*map(Split.without, range(plan.folds)), Split()][: 1 if is_private else None]
     if own.components is None:
         own.components = no_components(own.subject, widest, len(splits), noisy=is_private)
@@ -92,6 +95,13 @@ def _profile(state: "RunState", federation: Federation, study: Study) -> Rounds:
     else:
         own.subject = subjects.of_table(study, profile, standardise(profile.numbers, federation))
         yield Note(done=1)
+
+
+def _find_core(own: Autoencoding, federation: Federation, study: Study, profile: Profile) -> Rounds:
+    while own.subject and own.narrowings < core.ROUNDS:
+        own.subject = core.narrowed(own.subject, federation, study, profile)
+        own.narrowings += 1
+        yield Note()
 
 
 def _learn(

@@ -13,3 +13,6 @@ class Subject(Record):
     columns: int  # that vary; of an image, its values
     low: Array  # of each value, or one for all; a constant's `high` is no higher
     high: Array
+    # Of the rows within the task's radius: their share, and their mean loss from the centre.
+    share: float = 1.0
+    spread: float = 1.0
