@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
@@ -82,4 +83,11 @@ class Encode(Layer):
             codes = zip(self.embeddings, values[:, :, plain:].split(1, dim=2), strict=True)
             embedded = [embedding.forward(code, run) for embedding, code in codes]
             values = torch.cat([values[:, :, :plain], *embedded], dim=2)
-        return run.noised(values)
+        return run.noised(values, self._spreads()) if run.input_noise else values
+
+    def _spreads(self) -> Array:
+        """The indicator of one category in many hardly varies, and full noise would drown it."""
+        spreads, first = np.ones(self.width, np.float32), len(self.ramp_sources)
+        _, owners, counts = np.unique(self.level_sources, return_inverse=True, return_counts=True)
+        spreads[first : first + len(owners)] = counts[owners] ** -0.5
+        return spreads

@@ -36,11 +36,10 @@ class Pass:
     def training(self) -> bool:
         return self.generator is not None
 
-    def noised(self, values: Tensor) -> Tensor:
-        """Changes `values` in place."""
-        if not self.input_noise:
-            return values
-        return values.add_(self.draw(torch.randn, values, values.shape[2:]), alpha=self.input_noise)
+    def noised(self, values: Tensor, spreads: NDArray[np.float32]) -> Tensor:
+        """Changes `values` in place, each in proportion to its spread."""
+        noise = self.draw(torch.randn, values, values.shape[2:]) * on_device(spreads, values.device)
+        return values.add_(noise, alpha=self.input_noise)
 
     def dropped(self, values: Tensor) -> Tensor:
         if not self.dropout:
