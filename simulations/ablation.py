@@ -96,7 +96,8 @@ PARTS: dict[str, tuple[Table, int, str]] = {
     "bins": (tariffs, 2000, "r2"),
     "flags": (gaps, 1000, "r2"),
     "embeddings": (codes, 3000, "r2"),
-    **dict.fromkeys(["tuning", "folds", "averaging", "ensemble"], (clusters, 400, "accuracy")),
+    "tuning": (tariffs, 2000, "r2"),
+    **dict.fromkeys(["folds", "averaging", "ensemble"], (clusters, 400, "accuracy")),
     "metric": (rare, 2000, "balanced_accuracy"),
 }
 

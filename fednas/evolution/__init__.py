@@ -25,8 +25,8 @@ from fednas.study.research_options import DEFAULT_STRATEGY
 __all__ = ["STRATEGIES", "Candidate", "GenePool", "Genome", "Strategy", "strategy_named"]
 
 STRATEGIES: dict[str, StrategyFactory] = {
-    "sms-emoa": SmsEmoa,
     "nsga2": Nsga2,
+    "sms-emoa": SmsEmoa,
     "ga": Ga,
     "de": differential_evolution,
     "pso": particle_swarm,

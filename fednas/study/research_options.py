@@ -7,13 +7,13 @@ from pydantic import Field, model_validator
 from fednas.plugins import by_name
 from fednas.study.settings import Settings
 
-DEFAULT_STRATEGY = "sms-emoa"
+DEFAULT_STRATEGY = "nsga2"
 
 
 class ResearchOptions(Settings):
     strategy: Annotated[str | None, by_name("strategy")] = Field(
         None,
-        description="How to search: sms-emoa, nsga2, ga, de, pso, ageing, coevolution, growth, "
+        description="How to search: nsga2, sms-emoa, ga, de, pso, ageing, coevolution, growth, "
         "surrogate, policy-gradient, random, or one that you have installed. By default "
         f"{DEFAULT_STRATEGY}; with --epsilon, a contest of a few likely networks.",
     )

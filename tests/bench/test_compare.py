@@ -44,7 +44,7 @@ def test_every_strategy_and_seed_gets_a_row_and_the_same_budget(compared):
     out, printed = compared
     runs = pd.read_csv(out / "runs.csv")
     assert list(zip(runs.strategy, runs.seed, strict=True)) == [
-        (name, seed) for seed in (0, 1) for name in ("sms-emoa", "random")
+        (name, seed) for seed in (0, 1) for name in ("nsga2", "random")
     ]
     assert (runs[["rounds", "scorings", "training_steps"]] == [4, 16, 20]).all(axis=None)
     assert runs.test_score.mean() > 0.7 and runs.hypervolume.between(0.001, 1).all()

@@ -15,6 +15,7 @@ from fednas.export.graph import to_onnx
 from fednas.export.module import Module
 from fednas.features.formulas import BINARY, Formula
 from fednas.features.table import Terms
+from fednas.networks.encode import Encode
 from fednas.networks.layer import Pass
 from fednas.rows import UNSEEN
 from tests.support import mixed_table, profiled
@@ -126,3 +127,15 @@ def test_an_encoding_that_is_left_out_is_no_longer_a_choice(part, gene):
     space, state, _ = profiled(mixed_table(300), without="formulas,links")
     lacking = table_space(state, space.study.replace(without=part))
     assert len(space.pool.choices[gene]) > len(lacking.pool.choices[gene]) == 1
+
+
+def test_input_noise_is_in_proportion_to_what_an_indicator_varies():
+    encode = Encode(
+        ramp_sources=np.array([0]),
+        ramps=np.array([[1], [0], [-5], [5]], "f4"),
+        level_sources=np.repeat([1, 2], [4, 25]),
+        levels=np.concatenate([np.arange(4), np.arange(25)]).astype("f4"),
+    )
+    run = Pass({}, torch.Generator().manual_seed(0), input_noise=0.5, batch=4000)
+    spreads = encode.forward(torch.zeros(1, 4000, 3), run)[0].std(0)
+    np.testing.assert_allclose(spreads, np.repeat([0.5, 0.25, 0.1], [1, 4, 25]), rtol=0.05)
