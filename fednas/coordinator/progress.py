@@ -25,7 +25,14 @@ Rounds = Iterator[Note]
 @dataclass(frozen=True)
 class Deadline:
     at: float = math.inf  # on the monotonic clock
-    reserve: Callable[[], float] = field(default=lambda: 0.0)  # seconds to keep back, as of now
+    pace: Callable[[], float] = field(default=lambda: 0.0)  # a round's seconds, as of now
+    kept: float = 0.0  # rounds that must follow it
+
+    def reserve(self) -> float:
+        return self.kept * self.pace()
+
+    def keeping(self, rounds: float) -> "Deadline":
+        return replace(self, kept=self.kept + rounds)
 
     def left(self) -> float:
         return max(0.0, self.at - self.reserve() - time.monotonic())

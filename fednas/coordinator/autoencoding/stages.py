@@ -116,7 +116,9 @@ def _learn(
     compressor = Compressor(state.compression, federation, space, usual)
     course = Course(state.images.progress, state.fit, federation, space, plan)
     if study.image:
-        learning = compressor.sparing(deadline, 0.7).share(0.95)
+        # Testing an image with the choice and its rivals takes a little longer than training on it.
+        deadline = deadline.keeping(1.5 * state.profile.test_rows / (plan.batch * plan.sites))
+        learning = compressor.sparing(deadline, 0.7)
         yield "search", course.search(state.search, learning)
         yield "fit", course.fit(learning)
     else:
@@ -126,7 +128,7 @@ def _learn(
     yield "fit", yardstick.enter_pca(state.autoencoding.pca, state.fit, federation, space, plan)
     yield "compress", compressor.choose(entrants, deadline.share(0.4))
 
-    winner, refitting = choice.choose(entrants, space), compressor.sparing(deadline, 0.7).share(0.9)
+    winner, refitting = choice.choose(entrants, space), compressor.sparing(deadline, 0.7)
     if study.task == "reconstruct":
         yardstick.refit_pca(finish, entrants, space)
     # A detector's threshold holds for the weights that it was set on, so those stay.
