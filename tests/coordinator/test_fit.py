@@ -25,7 +25,7 @@ from tests.support import Clear, mixed_table, profiled
 
 @pytest.fixture(scope="module")
 def mixed():
-    return profiled(mixed_table(300), without="formulas,links")
+    return profiled(mixed_table(), without="formulas,links")
 
 
 def finalists(space):
@@ -68,9 +68,11 @@ def test_an_ensemble_gives_its_members_mean_in_every_fold_and_after_the_refit(mi
         together = outputs(ensemble, space, sites, replica)
         np.testing.assert_allclose(together, np.mean(own, axis=0), atol=1e-5)
 
+    (embedding,) = space.network(ensemble.genome).layers[0].embeddings
+    assert embedding.width == 8 + 4
     check(replica=1)
     ensemble.scores, finish = members[0].scores, Finish()
-    federation, plan = Federation(Clear(space.study, sites)), plan_for_table(space.study, 240, 3)
+    federation, plan = Federation(Clear(space.study, sites)), plan_for_table(space.study, 480, 3)
     list(refit(finish, federation, space, plan, [*members, ensemble], Deadline()))
     check(replica=0)
     winner = finish.outcome.winner

@@ -124,7 +124,7 @@ def test_a_weight_is_averaged_over_the_subnets_that_trained_it():
 
 @pytest.mark.parametrize("part, gene", [("flags", "flags"), ("embeddings", "embedding")])
 def test_an_encoding_that_is_left_out_is_no_longer_a_choice(part, gene):
-    space, state, _ = profiled(mixed_table(300), without="formulas,links")
+    space, state, _ = profiled(mixed_table(), without="formulas,links")
     lacking = table_space(state, space.study.replace(without=part))
     assert len(space.pool.choices[gene]) > len(lacking.pool.choices[gene]) == 1
 
