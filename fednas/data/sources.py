@@ -26,7 +26,7 @@ from fednas.study.schema import Schema
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | NDArray[Any] | tuple[Any, Any]
 
-PIECE_BYTES = 16 << 20
+PIECE_BYTES = 8 << 20
 
 _UTF_16 = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE  # its line ends are not single bytes
 _READERS = {b"PAR1": read_parquet, b"PK\x03\x04": read_workbook, b"\xd0\xcf\x11\xe0": read_workbook}
