@@ -7,6 +7,7 @@ import pytest
 import torch
 from sklearn.decomposition import PCA
 
+from fednas.data import load_simulation
 from fednas.export.graph import to_onnx
 from fednas.export.model import Model
 from fednas.networks.layer import Pass
@@ -15,6 +16,7 @@ from fednas.requests.part import Split
 from fednas.rows import SiteRows
 from fednas.site.learning import Learning
 from fednas.site.store import RowStore
+from fednas.study import Study
 from tests.autoencoding.samples import curve, factors, space_for
 from tests.pictures import strokes
 
@@ -144,3 +146,14 @@ def test_a_cluster_of_anomalies_moves_neither_a_detector_s_centre_nor_its_compon
     np.testing.assert_allclose(space.features.scaled.centre, usual.mean(), atol=0.3)
     scores = errors(space, space.pca(3), space.start(space.network(space.pca(3)), 0), rows).sum(1)
     assert scores[:60].min() > 10 * scores[60:].quantile(0.95)
+
+
+def test_lying_far_out_counts_twice_what_pca_leaves_of_the_rows_that_it_was_fitted_on():
+    simulation = load_simulation([factors(150, 12)], Study(task="detect", sites=1, test_fraction=0))
+    space, rows = space_for(factors(150, 12), task="detect", code_width=3, sites=1)
+    is_core = rows.square() @ torch.tensor(space.task.emphasis) <= space.task.radius
+    core = rows.numpy()[is_core.numpy() & (simulation.sites[0].folds != 0)]
+    left = PCA().fit(core).singular_values_[3:]
+    shrunk = (1 - space.network(space.pca(3)).layers[-1].factor) ** 2
+    expected = 2 * np.square(left).sum() / np.square(core).sum()
+    assert shrunk / (1 - shrunk) == pytest.approx(expected, rel=0.1)

@@ -5,7 +5,6 @@ encoder, which is one step of subspace iteration. So PCA needs no request of its
 privacy it is clipped, noised and charged as any training is.
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -70,11 +69,15 @@ def linear_network(subject: Subject, width: int) -> Network:
     return Network(layers=(reader, body))
 
 
+def sampled(split: Split, rows: int) -> Split:
+    return Split(folds=split.folds, share=min(1.0, _ROWS / rows))
+
+
 def moments(
     federation: Federation, subject: Subject, probes: Floats, splits: Sequence[Split], rows: int
 ) -> tuple[Floats, Floats]:
     """One round. For each split: the values' means, and those times each projection on `probes`."""
-    network, share = linear_network(subject, probes.shape[2]), min(1.0, _ROWS / rows)
+    network = linear_network(subject, probes.shape[2])
     weights = np.zeros((len(splits), network.parameters()), np.float32)
     network.tensors(weights)["encoder.weight"][...] = probes
     task = subject.task
@@ -82,11 +85,11 @@ def moments(
     part = Train(
         network=network,
         weights=weights,
-        splits=tuple(Split(folds=split.folds, share=share) for split in splits),
+        splits=tuple(sampled(split, rows) for split in splits),
         task=Reconstruct(
             reader=task.reader, outputs=task.outputs, emphasis=emphasis, radius=task.radius
         ),
-        local=LocalTraining(batch=math.ceil(share * rows)),  # more than any site has
+        local=LocalTraining(batch=min(rows, _ROWS)),  # more than any site has
         rows=rows,
         clip=_CLIP,
     )

@@ -6,7 +6,7 @@ rebuilds them well.
 
 import numpy as np
 
-from fednas.coordinator.autoencoding.components import linear_network, moments
+from fednas.coordinator.autoencoding.components import linear_network, moments, sampled
 from fednas.coordinator.autoencoding.subjects import of_table
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.profile import Profile
@@ -24,7 +24,8 @@ _CORE = 0.75  # of the rows
 def narrowed(subject: Subject, federation: Federation, study: Study, profile: Profile) -> Subject:
     """One of the rounds."""
     if subject.task.radius is None:
-        return _bounded(subject, federation, profile.split(subject.task.outputs))
+        # The spread is set against the first fit of components, so it takes the same rows.
+        return _bounded(subject, federation, sampled(Split.without(0), profile.rows))
     assert subject.features is not None and profile.numbers is not None
     numeric, probes = profile.numbers.terms.columns, np.zeros((1, subject.task.outputs, 1))
     ((means,), _) = moments(federation, subject, probes, [Split()], profile.rows)
@@ -45,10 +46,10 @@ def _bounded(subject: Subject, federation: Federation, split: Split) -> Subject:
     (scores,) = federation.sum([part], subject.features)
     shares = np.array(scores.tables["row_errors"]) / scores.rows
     bins = np.searchsorted(shares.cumsum(), _CORE) + 1
-    losses = log_scale.EDGES[1 : bins + 1]
+    edges = log_scale.EDGES[: bins + 1]
     found = {
-        "task": task.model_copy(update={"radius": float(losses[-1])}),
+        "task": task.model_copy(update={"radius": float(edges[-1])}),
         "share": shares[:bins].sum(),
-        "spread": np.average(losses, weights=shares[:bins]),
+        "spread": np.average((edges[:-1] + edges[1:]) / 2, weights=shares[:bins]),
     }
     return subject.model_copy(update=found)

@@ -172,8 +172,9 @@ class AutoencoderSpace(Space):
         """Pixels have no centre to shrink to, so only a table's detector does that."""
         if not isinstance(self.task, Detect) or self.study.image:
             return self._assembly.network(genome.genes)
-        subject = self._subject
-        explained = self._components.variances[0, : int(genome.genes["code"])].sum()
+        subject, found = self._subject, self._components
+        explained = found.variances[0, : int(genome.genes["code"])].sum()
+        explained += np.square(found.roots * found.means[0]).sum()
         unexplained = max(1 - explained / (subject.columns * subject.spread), _LEAST_UNEXPLAINED)
         outlying = _OUTLYING * unexplained
         return self._assembly.network(genome.genes, 1 - math.sqrt(outlying / (1 + outlying)))
