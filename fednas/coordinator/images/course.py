@@ -105,7 +105,7 @@ class Course:
             yield Note(stint.done, winner.scores, None, lambda: winner.model(self._space))
         assert winner.optimiser is not None
         winner.rounds, winner.weights = winner.rounds + winner.age, winner.optimiser.weights.copy()
-        state.refitted = [winner.number]
+        state.refitted.append(winner.number)
         for entrant in entrants:
             entrant.optimiser = None
         conclude(state, self._space, self._plan, entrants, winner)
