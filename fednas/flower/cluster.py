@@ -49,7 +49,7 @@ class RayGrid(QueueGrid):
             study = study.model_copy(update={"device": "cuda"})
         spaces = {key: part for key, part in plugins.REGISTERED.items() if key[1] == study.space}
         self._window = _IN_FLIGHT * count
-        self._workers = {}
+        self._workers: dict[int, tuple[Any, Any]] = {}  # by node: the actor, and its app's loader
         for at in range(count):
             own = dict(list(identities.items())[at::count])
             cargo = ray.put((spaces, (terms, own, study, sites[at::count], host)))
