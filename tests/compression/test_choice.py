@@ -22,9 +22,9 @@ def scores(loss, **metrics):
 @pytest.mark.parametrize(
     ("loss", "accuracy", "tolerance", "admitted"),
     [
-        (0.104, 0.896, None, True),
+        (0.103, 0.896, None, True),
         (0.1, 0.894, None, False),
-        (0.106, 0.9, None, False),  # a tie that the loss gives the lie to
+        (0.104, 0.9, None, False),  # a tie that the loss gives the lie to
         (0.11, 0.885, 2, True),
         (0.1, 0.899, 0, False),
     ],

@@ -14,6 +14,7 @@ _ERRORS = {
     "r2": "mse",
 }  # that a metric is judged by
 _POINTS, _PERCENT = 0.5, 1.0
+_LOSS_AN_ERROR = 0.72  # half a calibrated classifier's Brier score, over its rate of errors
 _USUAL_LOSS = 0.04  # a model with less has fewer errors to spare
 _LEAST_LEEWAY = 0.2
 
@@ -39,7 +40,8 @@ class Tolerance:
         """The rise in the smooth loss that is worth as much."""
         if self.metric in _ERRORS:
             return self.amount / 100 * loss
-        return self.amount / 100 * min(max(loss / _USUAL_LOSS, _LEAST_LEEWAY), 1)
+        spare = min(max(loss / _USUAL_LOSS, _LEAST_LEEWAY), 1)
+        return self.amount / 100 * _LOSS_AN_ERROR * spare
 
     def admits(self, scores: Scores, original: Scores) -> bool:
         """On few rows a worse model often ties by luck, so its loss must hold up as well."""
