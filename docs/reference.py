@@ -18,7 +18,7 @@ _TABLE = re.compile(r"(<!-- (\w+): from reference.py -->\n).*?(<!-- end -->)", r
 def commands() -> list[str]:
     def rows(command: click.Command, name: str) -> list[str]:
         if isinstance(command, click.Group):
-            inner = command.commands.items()
+            inner = sorted(command.commands.items())  # their own order is that of imports
             return [row for word, one in inner for row in rows(one, f"{name} {word}".strip())]
         usage = [name]
         for one in command.params:

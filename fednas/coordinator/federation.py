@@ -121,6 +121,14 @@ class PrivateFederation(Federation):
         self.deviations = [root * part.deviation() for part in priced if part.noise]
         return results
 
+    def train_subnets(
+        self, training: Sequence[Train], scoring: Sequence[Score], features: Features | None
+    ) -> tuple[list[Update], list[Scores]]:
+        """All sites train them all, as a group's smaller sum would hold more noise."""
+        answers: list[Any] = self.sum([*training, *scoring], features)
+        count = len(training)
+        return [Update(gradient[0], 1.0) for gradient in answers[:count]], answers[count:]
+
     def _with_noise(self, part: Part[Result], reads: Counter[int]) -> Part[Result]:
         if not (splits := part.releases()):
             return part

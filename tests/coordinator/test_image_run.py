@@ -57,7 +57,7 @@ def test_only_the_subnet_of_a_round_travels(run):
     events = map(json.loads, (run.path / "events.jsonl").read_text().splitlines())
     sent = [event["bytes_up"] for event in events if event["stage"] == "refit"]
     assert sent
-    assert all(0 < size - 8 * run.summary["model"]["parameters"] < 1000 for size in sent)
+    assert all(0 < size - 4 * run.summary["model"]["parameters"] < 1000 for size in sent)
 
 
 def test_predict_sorts_a_folder_and_resizes_as_training_does(run, tmp_path):

@@ -15,7 +15,7 @@ from fednas.networks.network import Network, Sum
 from fednas.privacy.ledger import Ledger
 from fednas.privacy.refusal import Code, Refusal
 from fednas.requests import AnyPart, Request
-from fednas.requests.compression import Distil
+from fednas.requests.compression import Distil, Mimic
 from fednas.requests.learning import Deliver, LocalTraining, Score, Train
 from fednas.requests.part import Part, Split
 from fednas.requests.statistics import TARGET, Census, Histogram, Moments, Products
@@ -107,7 +107,7 @@ def with_rows(rows, inputs, targets, fold):
 def test_every_kind_that_declares_a_sensitivity_is_put_to_the_test():
     kinds = get_args(get_args(AnyPart)[0])
     declaring = {kind for kind in kinds if kind.sensitivity is not Part.sensitivity}
-    assert declaring - {Deliver, Distil} == set(map(type, every_private_part(TWO)))
+    assert declaring - {Deliver, Distil, Mimic} == set(map(type, every_private_part(TWO)))
 
 
 cells = st.floats() | st.floats(-3, 3) | st.just(0.0)
