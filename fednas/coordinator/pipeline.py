@@ -95,8 +95,7 @@ class _Conductor:
         self.recent = deque([0.0], maxlen=5)  # the latest rounds' seconds
         self.deadline = Deadline(
             started + (self.study.time_limit or math.inf) - _CLOSING,
-            pace=lambda: statistics.median(self.recent),
-            kept=_CLOSING_ROUNDS,
+            reserve=lambda: _CLOSING_ROUNDS * statistics.median(self.recent),
         )
         self.origin = started - self.state.seconds
         self.saved_at = self.last_round_at = time.monotonic()

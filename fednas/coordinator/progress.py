@@ -25,14 +25,7 @@ Rounds = Iterator[Note]
 @dataclass(frozen=True)
 class Deadline:
     at: float = math.inf  # on the monotonic clock
-    pace: Callable[[], float] = field(default=lambda: 0.0)  # a round's seconds, as of now
-    kept: float = 0.0  # rounds that must follow it
-
-    def reserve(self) -> float:
-        return self.kept * self.pace()
-
-    def keeping(self, rounds: float) -> "Deadline":
-        return replace(self, kept=self.kept + rounds)
+    reserve: Callable[[], float] = field(default=lambda: 0.0)  # seconds to keep back, as of now
 
     def left(self) -> float:
         return max(0.0, self.at - self.reserve() - time.monotonic())
@@ -42,4 +35,5 @@ class Deadline:
 
     def share(self, share: float) -> "Deadline":
         """A deadline after this share of the time that is left."""
-        return replace(self, at=time.monotonic() + self.reserve() + share * self.left())
+        at = time.monotonic() + self.reserve() + share * self.left()
+        return replace(self, at=min(at, self.at))  # the reserve may yet shrink

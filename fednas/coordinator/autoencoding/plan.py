@@ -18,6 +18,7 @@ _MOST_VALUES_A_PASS = 4_000_000  # in all the fits of principal components
 _FEW_ROWS = 4000
 _IMAGES_A_ROUND = 384
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_PASSES = 300, 1500, 200
+_SECONDS_A_TESTED_VALUE = 4e-7
 _USUAL_PACE = 0.15  # seconds a round
 
 
@@ -38,6 +39,12 @@ def expected_rounds(study: Study, profile: Profile) -> int:
     """For images. Without a time limit, these are the rounds."""
     usual = min(_most_rounds(profile), _USUAL_ROUNDS) * math.sqrt(study.effort)
     return math.ceil(min(usual, (study.time_limit or math.inf) / _USUAL_PACE))
+
+
+def testing_seconds(study: Study, profile: Profile) -> float:
+    """To keep back from a time limit: about what one core takes to test the choice and rivals."""
+    assert study.image is not None
+    return profile.test_rows * math.prod(study.image.shape) * _SECONDS_A_TESTED_VALUE
 
 
 def _for_images(study: Study, profile: Profile) -> Plan:

@@ -10,7 +10,12 @@ from pydantic import Field
 from fednas.coordinator import choice
 from fednas.coordinator.autoencoding import core, subjects, yardstick
 from fednas.coordinator.autoencoding.components import find_components, no_components
-from fednas.coordinator.autoencoding.plan import expected_rounds, plan_for_autoencoder, within_reach
+from fednas.coordinator.autoencoding.plan import (
+    expected_rounds,
+    plan_for_autoencoder,
+    testing_seconds,
+    within_reach,
+)
 from fednas.coordinator.autoencoding.profile import profile_columns, standardise
 from fednas.coordinator.compression.stages import Compressor
 from fednas.coordinator.federation import Federation, PrivateFederation
@@ -116,8 +121,7 @@ def _learn(
     compressor = Compressor(state.compression, federation, space, usual)
     course = Course(state.images.progress, state.fit, federation, space, plan)
     if study.image:
-        # Testing an image with the choice and its rivals takes a little longer than training on it.
-        deadline = deadline.keeping(1.5 * state.profile.test_rows / (plan.batch * plan.sites))
+        deadline = replace(deadline, at=deadline.at - testing_seconds(study, state.profile))
         learning = compressor.sparing(deadline, 0.7)
         yield "search", course.search(state.search, learning)
         yield "fit", course.fit(learning)
