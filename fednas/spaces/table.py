@@ -21,12 +21,13 @@ from fednas.spaces.ensemble import READERS, Ensemble
 from fednas.spaces.space import Cost, Space
 from fednas.spaces.table_inputs import TableInputs
 from fednas.study import Study
-from fednas.tasks import Task
+from fednas.tasks import Classify, Task
 
 DEPTH = 3
 _WIDTHS = (8, 16, 32, 64, 128, 256)
 _MOST_FIRST_WEIGHTS = 400_000  # in the supernet's first layer: a wide table gets a narrow one
 _VERY_WIDE, _PANEL = 1000, 32  # of so many columns, the few most relevant are tried on their own
+_RAREST = 0.01  # added to each class's share, which privacy's noise may have brought to nothing
 _ENCODINGS: dict[str, tuple[Gene, ...]] = {
     "bins": (0, COARSE, FINE),
     "flags": (False, True),
@@ -74,6 +75,18 @@ class TableSpace(Space):
         network, rows = self._build(genome)
         first = {f"{name}.weight": (rows,) for name in READERS}
         return network.positions_in(self.supernet, first)
+
+    def start(self, network: Network, fold: int | None) -> Weights:
+        """Heads start at the classes' shares. Were hidden units left to learn those, all would
+        push one way, and a rare class would never be predicted.
+        """
+        weights = super().start(network, fold)
+        if isinstance(self.task, Classify):
+            logits = np.log(self.task.variance() + _RAREST)
+            for name, tensor in network.tensors(weights).items():
+                if name.startswith("head") and name.endswith(".bias"):
+                    tensor[...] = logits - logits.mean()
+        return weights
 
     def columns(self, genome: Genome) -> tuple[int, ...]:
         return self._summary.sources(self._chosen(genome).tolist())

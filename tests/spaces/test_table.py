@@ -139,3 +139,11 @@ def test_input_noise_is_in_proportion_to_what_an_indicator_varies():
     run = Pass({}, torch.Generator().manual_seed(0), input_noise=0.5, batch=4000)
     spreads = encode.forward(torch.zeros(1, 4000, 3), run)[0].std(0)
     np.testing.assert_allclose(spreads, np.repeat([0.5, 0.25, 0.1], [1, 4, 25]), rtol=0.05)
+
+
+def test_an_untrained_network_predicts_the_classes_shares():
+    frame = mixed_table(300).assign(y=["rare"] * 30 + ["usual"] * 270)
+    space, _, _ = profiled(frame, without="formulas,links")
+    network = space.network(space.baselines()["fixed"])
+    bias = network.tensors(space.start(network, 0))["head2.bias"]
+    np.testing.assert_allclose(torch.tensor(bias).softmax(0), [0.1, 0.9], atol=0.02)
