@@ -66,7 +66,10 @@ def test_every_picture_is_drawn(pages, classified, regressed):
     classes = {"Confusion matrix", "ROC curve", "Precision and recall", "Calibration"}
     page = pages[classified, DESK]
     compression = {"After each stage", "What was tried"}
-    assert set(page["pictures"]) == shared | classes | compression | {"Alone, federated and pooled"}
+    assert set(page["pictures"]) - compression == shared | classes | {"Alone, federated and pooled"}
+    has_trials = bool(classified.summary["compression"]["trials"])
+    assert ("What was tried" in page["pictures"]) == has_trials
+    assert "After each stage" in page["pictures"]
     assert len(page["lines"]) == 2 * len(LABELS) + 1 and min(page["lines"]) > 50
     numbers = {"Predicted against true", "Size of the errors"}
     assert set(pages[regressed, DESK]["pictures"]) - compression == shared | numbers
