@@ -58,6 +58,21 @@ def undescribed(study: Study) -> Description:
     return Description(terms=Terms(columns=columns))
 
 
+def category_histograms(
+    levels: Array, split: Split, task: Supervised | None = None
+) -> list[Histogram]:
+    """One for all the columns that have the same number of values."""
+    return [
+        Histogram(
+            split=split,
+            terms=Terms(columns=np.flatnonzero(levels == count)),
+            edges=np.arange(UNSEEN, count, dtype=float)[None],
+            task=task,
+        )
+        for count in np.unique(levels[levels > 0])
+    ]
+
+
 def count_rows(state: Profile, federation: Federation, study: Study) -> Rounds:
     if state.rows:
         return
@@ -96,15 +111,7 @@ def _relate(
     state: Profile, numbers: Description, levels: Array, federation: Federation, split: Split
 ) -> None:
     task = state.task()
-    parts = [
-        Histogram(
-            split=split,
-            terms=Terms(columns=np.flatnonzero(levels == count)),
-            edges=np.arange(UNSEEN, count, dtype=float)[None],
-            task=task,
-        )
-        for count in np.unique(levels[levels > 0])
-    ]
+    parts = category_histograms(levels, split, task)
     if len(numbers.terms):
         histogram, ends = target_histogram(numbers, task, split)
         *answers, sums = federation.sum([*parts, histogram])

@@ -76,9 +76,7 @@ def encode_targets(table: Table, schema: Schema) -> tuple[Indices, NDArray[np.ge
         )
     if len(blank := table.lines[np.isnan(targets)]):
         table.note(f"left out {counted(len(blank), 'row')} with no {name!r}: {table.at(blank)}.")
-    if table.broken:
-        is_many = len(table.broken) > max(1, _MOST_BROKEN * len(table))
-        report_broken(table, fatal=is_many)
+    report_broken(table)
     rows = np.setdiff1d(np.flatnonzero(~np.isnan(targets)), unseen, assume_unique=True)
     if not len(rows):
         errors = [finding.message for finding in table.findings if finding.level == "error"]
@@ -87,7 +85,11 @@ def encode_targets(table: Table, schema: Schema) -> tuple[Indices, NDArray[np.ge
     return rows, targets[rows].astype(np.int64 if schema.task == "classify" else np.float64)
 
 
-def report_broken(table: Table, *, fatal: bool) -> None:
+def report_broken(table: Table, *, strict: bool = False) -> None:
+    """A few broken rows are left out, unless every row needs an answer."""
+    if not table.broken:
+        return
+    fatal = strict or len(table.broken) > max(1, _MOST_BROKEN * len(table))
     (table.refuse if fatal else table.note)(
         f"{'found' if fatal else 'left out'} {counted(len(table.broken), 'broken row')}, with more "
         f"or fewer cells than the {len(table.names)} columns: {table.at(table.broken)}. "

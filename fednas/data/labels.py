@@ -17,7 +17,6 @@ from fednas.study import Study
 from fednas.study.schema import Column, Schema
 
 _MOST_LABELS = 200
-_MOST_BROKEN = 0.1
 
 
 def with_optional_target(tables: Sequence[Table], study: Study, findings: list[Finding]) -> Study:
@@ -54,8 +53,7 @@ def with_optional_target(tables: Sequence[Table], study: Study, findings: list[F
 def optional_targets(table: Table, schema: Schema) -> tuple[Indices, NDArray[Any]]:
     """Every row, and its target: a class or NO_LABEL, or else a number or NaN."""
     rows, is_number = np.arange(len(table)), schema.task == "regress"
-    if table.broken:
-        report_broken(table, fatal=len(table.broken) > max(1, _MOST_BROKEN * len(table)))
+    report_broken(table)
     targets = np.full(len(table), np.nan)
     if (name := table.find(schema.target or "")) and (is_number or schema.classes):
         kind = "number" if is_number else "category"

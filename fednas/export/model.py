@@ -94,8 +94,7 @@ class Model:
         """Like `predict`, some rows at a time, and with labels as the training data spelt them."""
         unseen: Counter[Column] = Counter()
         for table in _one_ahead(self._read(source, reading, whole=False)):
-            if table.broken:
-                report_broken(table, fatal=True)
+            report_broken(table, strict=True)
             yield from self._run(table, np.arange(len(table)), unseen, answers)
         _log_unseen(table, unseen)
 

@@ -22,7 +22,7 @@ class Pixels(Layer):
 
     def forward(self, values: Tensor, run: Pass) -> Tensor:
         values = (values.float() - self.centre) / self.scale
-        may_round = run.generator is not None and run.tape is None  # clipping must be exact
+        may_round = run.training and run.tape is None  # clipping must be exact
         return values.bfloat16() if may_round and _has_bfloat16(values.device) else values
 
 
@@ -45,7 +45,7 @@ class Augment(Layer):
     blank: NonNegativeInt = 0  # the square's side
 
     def forward(self, values: Tensor, run: Pass) -> Tensor:
-        if run.generator is None:
+        if not run.training:
             return values
         chances = run.draw(torch.rand, values, (len(AXES), 3)).permute(2, 3, 0, 1)[..., None]
         outside = []

@@ -11,11 +11,11 @@ from fednas.coordinator.plan import Plan, plan_for_table
 from fednas.coordinator.profile import Profile
 from fednas.evolution.genome import Gene
 from fednas.features.pca import Components
+from fednas.spaces.autoencoder.space import FEW_ROWS
 from fednas.spaces.space import Cost
 from fednas.study import Study
 
 _MOST_VALUES_A_PASS = 4_000_000  # in all the fits of principal components
-_FEW_ROWS = 4000
 _IMAGES_A_ROUND = 384
 _FEWEST_ROUNDS, _USUAL_ROUNDS, _MOST_PASSES = 300, 1500, 200
 _SECONDS_A_TESTED_VALUE = 4e-7
@@ -54,7 +54,7 @@ def _for_images(study: Study, profile: Profile) -> Plan:
     size = Size(width=0, batch=_batch(profile))
     sizing = Sizing(size=size, rounds=rounds, most_rounds=most if study.time_limit else rounds)
     plan = sizing.plan(study, profile)
-    decay = 1.0 if profile.rows < _FEW_ROWS else 0.1
+    decay = 1.0 if profile.rows < FEW_ROWS else 0.1
     return replace(plan, recipe=plan.recipe.model_copy(update={"decay": decay}))
 
 
@@ -69,7 +69,7 @@ def _most_rounds(profile: Profile) -> float:
 def _for_table(study: Study, profile: Profile) -> Plan:
     """The search is short, as shared weights cannot tell kinds and losses apart."""
     plan, root = plan_for_table(study, profile.rows, profile.sites), math.sqrt(study.effort)
-    small = profile.rows < _FEW_ROWS
+    small = profile.rows < FEW_ROWS
     recipe = Recipe(rate=0.01, decay=1.0 if small else 0.1, dropout=0.1 if small else 0.0)
     choices: dict[str, tuple[Gene, ...]] = {name: (value,) for name, value in recipe}
     tuned = {name: plan.training_choices[name] for name in ("rate", "decay", "dropout")}

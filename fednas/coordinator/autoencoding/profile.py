@@ -7,13 +7,12 @@ from fednas.coordinator.autoencoding.subjects import REACH
 from fednas.coordinator.federation import Federation, PrivateFederation
 from fednas.coordinator.private import profile as noisy
 from fednas.coordinator.private.allotment import SHARP, Allotment
-from fednas.coordinator.profile import Profile, levels_of
+from fednas.coordinator.profile import Profile, category_histograms, levels_of
 from fednas.coordinator.progress import Note, Rounds
 from fednas.features.description import Description
 from fednas.features.table import Scaled, Terms
 from fednas.requests.part import Split
-from fednas.requests.statistics import Histogram, Moments
-from fednas.rows import UNSEEN
+from fednas.requests.statistics import Moments
 from fednas.study import Study
 
 
@@ -28,14 +27,7 @@ def profile_columns(state: Profile, federation: Federation, study: Study) -> Rou
             yield from noisy.locate(state.numbers, federation, allotment)
         federation.price = allotment.histograms(int(np.count_nonzero(levels)), SHARP)
     if levels.any() and not state.shares:
-        parts = [
-            Histogram(
-                split=Split(),
-                terms=Terms(columns=np.flatnonzero(levels == count)),
-                edges=np.arange(UNSEEN, count, dtype=float)[None],
-            )
-            for count in np.unique(levels[levels > 0])
-        ]
+        parts = category_histograms(levels, Split())
         for part, tables in zip(parts, federation.sum(parts), strict=True):
             for column, counts in zip(part.terms.columns, tables[:, 1:-1, 0], strict=True):
                 counts = counts.clip(min=1e-9)  # noise can make one negative

@@ -20,13 +20,14 @@ from fednas.study import Study
 from fednas.study.autoencoder_options import Kind
 from fednas.tasks import Detect
 
+FEW_ROWS = 4000  # with fewer, networks and their training are held back more
+
 _DEPTH = 3  # hidden layers of the encoder, which the decoder mirrors
 _CODE_WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _WIDTHS = (16, 32, 64, 128, 256)
 _CHANNELS = (8, 12, 16, 24)
 _USUAL_WIDEST = 128  # only a wide table gets more
 _MOST_FIRST_WEIGHTS = 200_000  # a wide table gets narrow layers
-_FEW_ROWS = 4000
 _OUTLYING = 2.0  # what lying far out adds to a detector's scores, over what their errors do
 _LEAST_UNEXPLAINED = 1e-3
 
@@ -48,7 +49,7 @@ class AutoencoderSpace(Space):
 
     def __init__(self, study: Study, subject: Subject, components: Components, rows: int) -> None:
         self.study, self.task, self.features = study, subject.task, subject.features
-        self._subject, self._components, self._is_small = subject, components, rows < _FEW_ROWS
+        self._subject, self._components, self._is_small = subject, components, rows < FEW_ROWS
         self._assembly = Assembly(subject, study.image)
         self._build = functools.lru_cache(maxsize=256)(self._assemble)
         codes = code_widths(study, subject, rows)
