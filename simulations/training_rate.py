@@ -1,11 +1,12 @@
 """Training rows a second, beside a plain PyTorch loop over sites that encrypts nothing.
 
-    python simulations/training_rate.py [--seconds 2]
+    python simulations/training_rate.py [--turns 9]
 
 Both train the same network on the same number of rows, with Adam at the coordinator on the sites'
-mean update. fednas goes through its real path: Flower messages, masks and all. The peak is the rate
-of one large float32 matrix product; training counts three times a forward pass, less the first
-layer's gradient of its inputs.
+mean update. fednas goes through its real path: Flower messages, masks and all. The rivals take
+short turns, so that a busy machine slows them alike, and each figure is the median over those. The
+peak is the rate of one large float32 matrix product; training counts three times a forward pass,
+less the first layer's gradient of its inputs.
 """
 
 import argparse
@@ -33,6 +34,7 @@ from fednas.study import Study
 from fednas.tasks import Classify
 
 ROWS, RATE, IMAGE = 1000, 0.1, (3, 32, 32)
+TURN = 0.3  # seconds
 
 
 class Case(NamedTuple):
@@ -73,16 +75,16 @@ def networks(shape):
     )
 
 
-def rounds_a_second(one_round, seconds):
+def rounds_a_second(one_round):
     one_round()
     start, count = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - start) < seconds:
+    while (elapsed := time.perf_counter() - start) < TURN:
         one_round()
         count += 1
     return count / elapsed
 
 
-def plain(sites, case, seconds):
+def plain(sites, case):
     is_image = case.shape == IMAGE
     form = torch.channels_last if is_image else torch.contiguous_format
     shared = networks(case.shape)[1].to(memory_format=form)
@@ -107,31 +109,28 @@ def plain(sites, case, seconds):
                 before.grad += (before.data - after.data) / len(tensors)
         server.step()
 
-    return rounds_a_second(one_round, seconds)
+    return one_round
 
 
-def stacked(sites, case, seconds, *, masked):
-    network, rates = networks(case.shape)[0], []
+def stacked(sites, case, *, masked):
+    network, channels = networks(case.shape)[0], []
     adam = Adam.start(network.start(np.random.default_rng(0))[None])
+    # The local engine has nothing to shut down, so its channel outlives the call.
+    federate(Study(device="cpu", secure_aggregation=masked), sites, Stack, channels.append)
+    federation = Federation(*channels)
 
-    def main(channel):
-        federation = Federation(channel)
+    def one_round():
+        part = Train(
+            network=network,
+            weights=adam.weights,
+            splits=(Split(),),
+            task=Classify(priors=(0.5, 0.5)),
+            local=LocalTraining(batch=case.batch, steps=case.steps, rate=RATE),
+            rows=ROWS * len(sites),
+        )
+        adam.step(federation.sum([part])[0], network, Recipe())
 
-        def one_round():
-            part = Train(
-                network=network,
-                weights=adam.weights,
-                splits=(Split(),),
-                task=Classify(priors=(0.5, 0.5)),
-                local=LocalTraining(batch=case.batch, steps=case.steps, rate=RATE),
-                rows=ROWS * len(sites),
-            )
-            adam.step(federation.sum([part])[0], network, Recipe())
-
-        rates.append(rounds_a_second(one_round, seconds))
-
-    federate(Study(device="cpu", secure_aggregation=masked), sites, Stack, main)
-    return rates[0]
+    return one_round
 
 
 def made_up(case, rng):
@@ -146,23 +145,23 @@ def made_up(case, rng):
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--seconds", type=float, default=2)
-    seconds, rng = parser.parse_args().seconds, np.random.default_rng(0)
+    parser.add_argument("--turns", type=int, default=9)
+    turns, rng = range(parser.parse_args().turns), np.random.default_rng(0)
     tune_process()
     square = torch.randn(2048, 2048)
-    peak = 2048**3 * rounds_a_second(lambda: square @ square, seconds)
+    peak = 2048**3 * max(rounds_a_second(lambda: square @ square) for _ in turns)
     print(f"The peak is {peak / 1e9:.0f} billion multiply-accumulates a second.")
     print("| Sites | Row | Steps x batch | Rows a second | Times the loop | Of peak | Masks add |")
     for case in CASES:
         sites, network = made_up(case, rng), networks(case.shape)[0]
-        peer = plain(sites, case, seconds)
-        ours, clear = (stacked(sites, case, seconds, masked=masked) for masked in (True, False))
-        rows = ours * case.sites * case.steps * case.batch
+        rivals = [plain(sites, case), *(stacked(sites, case, masked=on) for on in (True, False))]
+        peer, ours, clear = np.transpose([list(map(rounds_a_second, rivals)) for _ in turns])
+        rows = np.median(ours) * case.sites * case.steps * case.batch
         macs = 3 * network.macs() - next(filter(None, (one.macs() for one in network.layers)))
         print(
             f"| {case.sites} | {' x '.join(map(str, case.shape))} | {case.steps} x {case.batch} "
-            f"| {rows:,.0f} | {ours / peer:.1f} | {rows * macs / peak:.0%} "
-            f"| {clear / ours - 1:.0%} |",
+            f"| {rows:,.0f} | {np.median(ours / peer):.2f} | {rows * macs / peak:.0%} "
+            f"| {np.median(clear / ours) - 1:.0%} |",
             flush=True,
         )
 

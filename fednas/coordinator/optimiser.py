@@ -6,7 +6,6 @@ With one local step that gradient is the pooled data's own, so no skew between s
 from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from fednas.coordinator.orthogonal import orthogonalise
@@ -82,21 +81,21 @@ def paces(network: Network) -> Weights:
 
 def _advance(
     moments: Weights,
-    counts: NDArray[Any],
+    steps: NDArray[Any],
     gradient: Weights,
     pace: Weights,
     recipe: Recipe,
     network: Network | None = None,
 ) -> None:
-    weights, average, mean, square = torch.from_numpy(moments)
-    steps, pull, paced = torch.tensor(counts), torch.from_numpy(gradient), torch.from_numpy(pace)
-    mean.lerp_(pull, 1 - _MOMENTUM)
-    square.mul_(_MEMORY).addcmul_(pull, pull, value=1 - _MEMORY)
-    rate = recipe.rate * (steps / _WARM_UP).clamp(max=1)
-    unbiased = (1 - _MEMORY**steps).sqrt() / (1 - _MOMENTUM**steps)
-    weights.mul_(1 - rate * recipe.decay * (paced > 0))
-    direction = (mean * (unbiased * paced.where(paced > 0, 1))).div_(square.sqrt().add_(1e-7))
+    weights, average, mean, square = moments
+    mean += (1 - _MOMENTUM) * (gradient - mean)
+    square += (1 - _MEMORY) * (gradient * gradient - square)
+    rate, decays = recipe.rate * np.minimum(steps / _WARM_UP, 1), pace > 0
+    unbiased = np.sqrt(1 - _MEMORY**steps) / (1 - _MOMENTUM**steps)
+    direction = mean / (np.sqrt(square) + 1e-7)
+    direction *= unbiased * (pace + ~decays)
     if network is not None:
-        orthogonalise(direction, mean, pull, _MOMENTUM, network)
-    weights.addcmul_(direction, rate, value=-1)
-    average.lerp_(weights, _AVERAGING / (steps + _AVERAGING - 1))
+        orthogonalise(direction, mean, gradient, _MOMENTUM, network)
+    weights *= 1 - rate * recipe.decay * decays
+    weights -= rate * direction
+    average += _AVERAGING / (steps + _AVERAGING - 1) * (weights - average)

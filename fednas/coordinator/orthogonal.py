@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fednas.networks.convolution import Conv
-from fednas.networks.network import Network
+from fednas.networks.network import Network, Weights
 
 _PACE = 5.0  # the step's spectral norm, over the recipe's rate
 _NARROWEST = 16  # inputs to a unit; with fewer, Adam's step stays
@@ -16,7 +16,7 @@ _ITERATIONS = 5
 
 
 def orthogonalise(
-    direction: Tensor, mean: Tensor, pull: Tensor, momentum: float, network: Network
+    direction: Weights, mean: Weights, pull: Weights, momentum: float, network: Network
 ) -> None:
     """Overwrite the kernels' part of `direction`. Each vector is [..., parameters]."""
     names = [
@@ -28,8 +28,9 @@ def orthogonalise(
         return
     directions, means, pulls = map(network.tensors, (direction, mean, pull))
     for name in names:
-        ahead = pulls[name].lerp(means[name], momentum)
-        directions[name].copy_(_PACE * evened(ahead.flatten(-3)).view(ahead.shape))
+        ahead = torch.from_numpy(pulls[name]).lerp(torch.from_numpy(means[name]), momentum)
+        matrices = ahead.reshape(-1, *ahead.shape[-4:]).flatten(2)
+        directions[name][...] = evened(matrices).mul_(_PACE).view(ahead.shape).numpy()
 
 
 def evened(matrices: Tensor) -> Tensor:
@@ -41,5 +42,6 @@ def evened(matrices: Tensor) -> Tensor:
     matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(_ITERATIONS):
         gram = matrices @ matrices.mT
-        matrices = first * matrices + (third * gram + fifth * gram @ gram) @ matrices
+        higher = gram.baddbmm(gram, gram, beta=third, alpha=fifth)
+        matrices = matrices.baddbmm(higher, matrices, beta=first)
     return matrices

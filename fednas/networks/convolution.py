@@ -126,18 +126,20 @@ class _SameKernels(torch.autograd.Function):
         (maps, kernels), layer, members = context.saved_tensors, context.layer, pulls[0].shape[:2]
         steps = [layer.stride] * 2, [layer.kernel // 2] * 2, [1, 1], False, [0, 0], layer.groups
 
-        def gradient(pull: Tensor, maps: Tensor, *, of: int) -> Tensor:
-            wanted = [at == of for at in range(3)]
-            return torch.ops.aten.convolution_backward(pull, maps, kernels, None, *steps, wanted)[
-                of
-            ]
+        def gradients(pull: Tensor, maps: Tensor, *wanted: bool) -> tuple[Tensor, Tensor, Tensor]:
+            """Of the maps, the kernels and the bias."""
+            backward = torch.ops.aten.convolution_backward
+            return backward(pull, maps, kernels, [layer.outputs], *steps, wanted)
 
         pull, of_values = _end_to_end(pulls[0]), None
         if context.needs_input_grad[1]:
-            of_values = gradient(pull, maps, of=0).unflatten(0, members)
+            of_values = gradients(pull, maps, True, False, False)[0].unflatten(0, members)
         each = zip(pull.split(members[1]), maps.split(members[1]), strict=True)
-        of_kernels = torch.stack([gradient(*own, of=1).permute(0, 2, 3, 1) for own in each])
-        return None, of_values, of_kernels.float(), pulls[0].sum((1, 3, 4), dtype=torch.float32)
+        own = [gradients(*member, False, True, maps.is_cpu) for member in each]
+        of_kernels = torch.stack([one[1].permute(0, 2, 3, 1) for one in own]).float()
+        if maps.is_cpu:  # there it comes with the kernels' for nothing
+            return None, of_values, of_kernels, torch.stack([one[2] for one in own]).float()
+        return None, of_values, of_kernels, pulls[0].sum((1, 3, 4), dtype=torch.float32)
 
 
 class Pool(Layer):

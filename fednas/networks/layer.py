@@ -60,7 +60,7 @@ class Pass:
 
 def on_device(array: NDArray[Any] | list[int], device: torch.device) -> Tensor:
     """A copy that does not make the host wait for a GPU."""
-    return torch.tensor(array).to(device, non_blocking=device.type == "cuda")
+    return torch.from_numpy(np.array(array)).to(device, non_blocking=device.type == "cuda")
 
 
 class Layer(Record):

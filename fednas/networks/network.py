@@ -1,8 +1,9 @@
 """A network: layers in a row, some of which branch. Its weights are one flat vector."""
 
 import functools
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -88,14 +89,18 @@ class Network(_Group):
 
     def tensors(self, weights: Vectors) -> dict[str, Vectors]:
         """Views of [..., parameters] by name, each in its own shape."""
-        views: dict[str, Any] = {}
-        start = 0
-        shape: tuple[int, ...]
-        for name, shape in self.shapes().items():
-            stop = start + math.prod(shape)
-            views[name] = weights[..., start:stop].reshape((*weights.shape[:-1], *shape))
-            start = stop
-        return views
+        shapes: Shapes = self.shapes()
+        sizes: list[int] = [math.prod(shape) for shape in shapes.values()]
+        pieces: Iterable[Any]
+        if isinstance(weights, Tensor):  # the gradient of a slice would be as long as the whole
+            pieces = weights.split_with_sizes(sizes, -1)
+        else:
+            ends = itertools.pairwise([0, *itertools.accumulate(sizes)])
+            pieces = (weights[..., start:stop] for start, stop in ends)
+        return {
+            name: piece.reshape(weights.shape[:-1] + shapes[name])
+            for name, piece in zip(shapes, pieces, strict=True)
+        }
 
     def positions_in(
         self, supernet: "Network", picks: Mapping[str, tuple[Any, ...]]

@@ -11,6 +11,7 @@ from fednas.networks.layer import Layer, Pass
 
 Axis = Literal["horizontal", "vertical"]
 AXES: dict[Axis, int] = {"horizontal": 4, "vertical": 3}
+_IN_ORDER = torch.contiguous_format
 
 
 class Pixels(Layer):
@@ -21,7 +22,8 @@ class Pixels(Layer):
     scale: PositiveFloat
 
     def forward(self, values: Tensor, run: Pass) -> Tensor:
-        values = (values.float() - self.centre) / self.scale
+        last = values.movedim(2, -1).to(torch.float32, copy=True, memory_format=_IN_ORDER)
+        values = last.sub_(self.centre).div_(self.scale).movedim(-1, 2)
         may_round = run.training and run.tape is None  # clipping must be exact
         return values.bfloat16() if may_round and _has_bfloat16(values.device) else values
 

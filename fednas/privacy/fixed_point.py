@@ -67,12 +67,12 @@ class Layout:
 
     def _round(self, values: NDArray[np.floating[Any]], out: NDArray[Any]) -> bool:
         """Whether all were in range."""
-        bound = float(self._bound(out.dtype))
+        one = _ONE[out.dtype]
+        limit = (self._bound(out.dtype) - 0.5) / one  # what rounds to the bound is out of range too
         for start in range(0, len(values), CHUNK):
-            with np.errstate(over="ignore"):  # exact in float32 too: only the exponent changes
-                scaled = values[start : start + CHUNK] * _ONE[out.dtype]
-            np.rint(scaled, out=scaled)
-            if not (-bound < scaled.min() and scaled.max() < bound):  # NaN fails too
+            chunk = values[start : start + CHUNK]
+            if not float(np.abs(chunk).max()) < limit:  # NaN fails too
                 return False
-            np.copyto(out[start : start + CHUNK], scaled, casting="unsafe")
+            scaled = chunk * one  # exact in float32 too: only the exponent changes
+            out[start : start + CHUNK] = np.rint(scaled, out=scaled)
         return True

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDFExpand
+from cryptography.hazmat.primitives.hmac import HMAC
 from numpy.typing import NDArray
 
 from fednas.privacy.fixed_point import CHUNK, WORD, Layout, Words
 
 _ZEROS = memoryview(bytes(CHUNK * WORD.itemsize))
-_SHA256 = SHA256()
 
 
 class Pair:
@@ -22,12 +21,14 @@ class Pair:
     SECRET_BYTES = 48
 
     def __init__(self, secret: bytes, *, adds: bool) -> None:
-        self._nonce_key, self._apply = secret[16:], np.add if adds else np.subtract
+        self._nonces, self._apply = HMAC(secret[16:], SHA256()), np.add if adds else np.subtract
         self._stream = Cipher(algorithms.AES128(secret[:16]), modes.CTR(bytes(16))).encryptor()
 
     def begin(self, digest: bytes) -> None:
         """The nonce is secret, so no one can choose two rounds whose streams overlap."""
-        self._stream.reset_nonce(HKDFExpand(_SHA256, 16, digest).derive(self._nonce_key))
+        nonce = self._nonces.copy()
+        nonce.update(digest)
+        self._stream.reset_nonce(nonce.finalize()[:16])
 
     def cover(self, words: Words, pad: Words, pad_bytes: memoryview) -> None:
         """Put the next part of the round's mask on `words`, by way of a scratch pad."""

@@ -22,11 +22,10 @@ def survey(part: Survey, store: RowStore, features: Features | None, tiling: Til
     read, layers = store.reader(features), mixers(part.network)
     weights = part.network.tensors(on_device(part.weights[:1], store.device))
     answers = torch.zeros(len(store.sites), part.size(), device=store.device)
-    for answer, start, own in zip(
-        answers, store.starts, store.members(part.splits[0]), strict=False
-    ):
+    members = store.sampler.end_to_end(store.sampler.members(part.splits[0]))
+    for answer, own in zip(answers, members, strict=True):
         for first in range(0, len(own), tiling.rows):
-            rows = on_device(start + own[first : first + tiling.rows], store.device)
+            rows = on_device(own[first : first + tiling.rows], store.device)
             tape: Tape = []
             part.network.forward(read(rows[None]), Pass(weights, tape=tape))
             given = {next(iter(layer.shapes())): values[0] for layer, values, _ in tape}
@@ -70,10 +69,8 @@ class Teachers:
     def mimicry(self, part: Mimic, tiling: Tiling) -> Tensor:
         """[sites, 2]: the rows, and the sum of their distances from the teacher."""
         store, read = self._store, self._store.reader(self._features)
-        members = store.members(part.splits[0])
-        rows = np.concatenate(
-            [start + own for start, own in zip(store.starts, members, strict=False)]
-        )
+        members = store.sampler.end_to_end(store.sampler.members(part.splits[0]))
+        rows = np.concatenate(members)
 
         def outputs(network: Network, weights: Array) -> Tensor:
             run = Pass(network.tensors(on_device(weights[None], store.device)))

@@ -4,7 +4,7 @@ Sites and replicas share a leading axis, so a step is a few batched matrix produ
 there are. The kernel knows nothing of columns or labels: a task gives it a loss for each row.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Generator, Tensor
@@ -12,7 +12,7 @@ from torch import Generator, Tensor
 from fednas.networks.layer import Pass, Tape, on_device
 from fednas.requests.learning import Train
 from fednas.site.room import Tiling
-from fednas.site.store import Batches, Samples
+from fednas.site.sampling import Batches, Samples
 
 _LONGEST_GRADIENT = 2.0  # in a local step, so that no site runs off to infinity
 
@@ -27,28 +27,28 @@ def train(part: Train, losses: RowLosses, batches: Batches, tiling: Tiling, seed
     Nothing in here makes the host wait for the device.
     """
     local, device = part.local, batches.rows.device
-    stack, replicas = len(batches.sizes), len(part.weights)
-    start = _stacked(part, stack // replicas, device)
-    answer = torch.zeros(stack, part.weights.shape[1] + 1, device=device)
-    generator = Generator(device)
+    sites = len(batches.counts) // len(part.weights)
+    start, generator = _stacked(part, sites, device), Generator(device)
+    answer = torch.empty(len(start), start.shape[1] + 1, device=device)
+    torch.div(batches.sizes, part.rows, out=answer[:, -1])
     for members, pieces in tiling.tiles(batches.counts):
-        weights = {name: tensor[members] for name, tensor in start.items()}
-        totals = list(part.network.tensors(answer[members, :-1]).values())
+        weights, total = start[members], None
         for step, rows in enumerate(batches.rows[:, members], start=1):
-            leaves = _leaves(weights)
-            gradients: tuple[Tensor, ...] = ()
+            leaf, gradient = weights.detach().requires_grad_(), None
             for piece in pieces:
                 generator.manual_seed(seed + step)  # so the tiling does not change what is drawn
-                run = Pass(leaves, generator, local.input_noise, local.dropout, local.batch, piece)
+                named = part.network.tensors(leaf)
+                run = Pass(named, generator, local.input_noise, local.dropout, local.batch, piece)
                 loss = losses(rows[:, piece], members, run) * batches.weights[members, piece]
-                more = torch.autograd.grad(loss.sum(), list(leaves.values()))
-                gradients = torch._foreach_add(gradients, more) if gradients else more
-            torch._foreach_add_(totals, gradients)
+                (more,) = torch.autograd.grad(loss.sum(), leaf)
+                gradient = more if gradient is None else gradient.add_(more)
+            assert gradient is not None
             if step < local.steps:
-                weights = _descend(weights, gradients, local.rate)
-    answer[:, -1].fill_(local.steps)
-    answer *= batches.sizes[:, None] / (part.rows * local.steps)
-    return answer.view(stack // replicas, -1)
+                weights = _descend(weights, gradient, local.rate)
+            total = gradient if total is None else total.add_(gradient)
+        assert total is not None
+        torch.mul(total, answer[members, -1:] / local.steps, out=answer[members, :-1])
+    return answer.view(sites, -1)
 
 
 @torch.backends.cudnn.flags(enabled=True, allow_tf32=False)  # clipping must be exact
@@ -61,7 +61,8 @@ def train_privately(
     answer = torch.zeros(len(samples.counts), part.weights.shape[1], device=device)
     generator = Generator(device).manual_seed(seed)
     for members, pieces in tiling.tiles(samples.counts):
-        leaves = _leaves({name: tensor[members] for name, tensor in start.items()})
+        named = part.network.tensors(start[members])
+        leaves = {name: tensor.detach().requires_grad_() for name, tensor in named.items()}
         totals = part.network.tensors(answer[members])
         for piece in pieces:
             tape: Tape = []
@@ -97,21 +98,10 @@ def _add_clipped(
         torch._foreach_add_([totals[name] for name in layer.shapes()], own)
 
 
-def _stacked(part: Train, sites: int, device: torch.device) -> dict[str, Tensor]:
-    tensors = part.network.tensors(on_device(part.weights, device))
-    return {name: one.expand(sites, *one.shape).flatten(0, 1) for name, one in tensors.items()}
+def _stacked(part: Train, sites: int, device: torch.device) -> Tensor:
+    return on_device(part.weights, device).expand(sites, -1, -1).flatten(0, 1)
 
 
-def _leaves(weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.detach().requires_grad_() for name, tensor in weights.items()}
-
-
-def _descend(
-    weights: dict[str, Tensor], gradients: Sequence[Tensor], rate: float
-) -> dict[str, Tensor]:
-    length = torch.stack([gradient.flatten(1).norm(dim=1) for gradient in gradients]).norm(dim=0)
-    step = -rate * (_LONGEST_GRADIENT / length).clamp(max=1)
-    return {
-        name: tensor.addcmul(gradient, step.view(-1, *[1] * (tensor.dim() - 1)))
-        for (name, tensor), gradient in zip(weights.items(), gradients, strict=True)
-    }
+def _descend(weights: Tensor, gradient: Tensor, rate: float) -> Tensor:
+    shortening = (_LONGEST_GRADIENT / gradient.norm(dim=1, keepdim=True)).clamp_(max=1)
+    return weights.addcmul(gradient, shortening, value=-rate)

@@ -19,7 +19,8 @@ from fednas.requests.part import Split
 from fednas.site import kernel
 from fednas.site.compression import Teachers
 from fednas.site.room import Tiling
-from fednas.site.store import Batches, Reader, RowStore
+from fednas.site.sampling import Batches
+from fednas.site.store import Reader, RowStore
 from fednas.tasks import Classify, Rebuilding
 from fednas.tasks.tally import Tally
 
@@ -39,12 +40,12 @@ class Learning:
         store = self._store
         if part.noise:
             losses = self._losses(part, store.reader(self._features))
-            samples, secret = store.draw_secretly(part.splits), secrets.randbits(63)
+            samples, secret = store.sampler.draw_secretly(part.splits), secrets.randbits(63)
             compute = functools.partial(kernel.train_privately, part, losses, samples, seed=secret)
             return store.room.fit(compute, part.network, private=True)
         key = (part.splits, part.local.batch, part.local.steps)
         if key not in self._batches:
-            self._batches[key] = store.draw(*key, self._seed)
+            self._batches[key] = store.sampler.draw(*key, self._seed)
         batches, seed = self._batches[key], np.random.SeedSequence(self._seed).generate_state(1)[0]
         part, read = store.shortcut(part, self._features, batches.rows.numel())
         losses, running = self._losses(part, read), part.network
@@ -63,11 +64,11 @@ class Learning:
     def _score(self, part: Score, tiling: Tiling) -> Tensor:
         store = self._store
         read, targets = store.reader(self._features), store.targets(part.task)
+        choose = store.sampler.sample if part.noise else store.sampler.members
         total = torch.zeros(len(store.sites) + 1, part.size(), dtype=torch.float64)
         for weights, split in zip(part.weights, part.splits, strict=True):
             run = Pass(part.network.tensors(on_device(weights[None], store.device)))
-            members = store.sample(split) if part.noise else store.members(split)
-            chosen = [start + own for start, own in zip(store.starts, members, strict=False)]
+            chosen = store.sampler.end_to_end(choose(split))
             # A spare row, counted for no site, makes a faulty network fail whatever was drawn.
             chosen.append(np.zeros(1, np.int64))
             everyone = on_device(np.concatenate(chosen), store.device)
@@ -103,11 +104,10 @@ class Learning:
         """[stack, 1, classes]: the log of each site's class shares over the federation's."""
         if not (part.local.correct_drift and isinstance(part.task, Classify)):
             return None
-        priors = part.task.variance()
+        priors, members = part.task.variance(), self._store.sampler.members
         counts = np.array(
             [
-                priors
-                + np.bincount(site.targets[self._store.members(split)[at]], None, len(priors))
+                priors + np.bincount(site.targets[members(split)[at]], None, len(priors))
                 for at, site in enumerate(self._store.sites)
                 for split in part.splits
             ]

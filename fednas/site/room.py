@@ -14,7 +14,7 @@ from fednas.networks.network import Network
 Answer = TypeVar("Answer")
 
 _BYTES_A_CELL = 12  # a layer's output, its activation and a gradient
-_USUAL_MEGABYTES = {"cpu": 256, "cuda": 4096, "mps": 1024}
+_USUAL_MEGABYTES = {"cpu": 128, "cuda": 4096, "mps": 1024}
 # Only CUDA's allocator has an error type of its own.
 _NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
@@ -48,8 +48,8 @@ class Room:
         cells = network.cells()
         if private:
             cells += max((layer.row_cells() for layer in convolutions), default=0)
-        # One site's maps fill a processor's cache. A GPU would idle between their launches.
-        stacked = not (convolutions and self._is_cpu)
+        # Private samples differ in size, and a processor would pay in full for their padding.
+        stacked = not (private and convolutions and self._is_cpu)
         return Tiling(max(1, self._bytes // (_BYTES_A_CELL * max(cells, 1))), stacked)
 
     def fit(

@@ -110,7 +110,7 @@ class Stack:
         if isinstance(part, Survey):
             compute = functools.partial(survey, part, store, request.features)
             return store.room.fit(compute, part.network)
-        choose = store.sample if part.noise else store.members
+        choose = store.sampler.sample if part.noise else store.sampler.members
         if isinstance(part, Census):
             counted = zip(store.sites, *map(choose, part.releases()), strict=True)
             return torch.stack([statistics.census(part, *rows) for rows in counted])

@@ -9,7 +9,8 @@ from torch import Tensor
 from fednas.features.table import USUAL
 from fednas.requests.statistics import TARGET, Additive, Census, Histogram, Moments, Products
 from fednas.rows import FOLDS, SiteRows
-from fednas.site.store import Rows, in_chunks
+from fednas.site.sampling import Rows
+from fednas.site.store import in_chunks
 
 
 def census(part: Census, site: SiteRows, learning: Rows, test: Rows) -> Tensor:

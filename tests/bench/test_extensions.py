@@ -22,7 +22,7 @@ from fednas.requests.learning import LocalTraining, Train
 from fednas.requests.part import Split
 from fednas.site import kernel, policy
 from fednas.site.room import Tiling
-from fednas.site.store import Samples
+from fednas.site.sampling import Samples
 from fednas.tasks import Classify
 from simulations.extensions.attention_space import Attention, sequences
 from simulations.extensions.tensorboard_callback import log_to

@@ -132,7 +132,7 @@ def test_masks_are_the_documented_keystreams_round_after_round():
     pairs = [Pair(secret, adds=at % 2 == 0) for at, secret in enumerate(secrets)]
 
     def stream(secret, digest):
-        nonce = hmac.digest(secret[16:], digest + b"\x01", hashlib.sha256)[:16]  # HKDF-Expand
+        nonce = hmac.digest(secret[16:], digest, hashlib.sha256)[:16]
         first = int.from_bytes(nonce)
         blocks = b"".join((first + block).to_bytes(16) for block in range(CHUNK + 1))
         cipher = Cipher(algorithms.AES(secret[:16]), modes.ECB())
