@@ -26,6 +26,7 @@ from fednas.deploy.site_folder import SiteFolder, SiteSettings
 from fednas.study import Study
 
 TOOLS = Path(sys.executable).parent
+SUPERLINK, SUPERNODE = "flwr.superlink.cli:flower_superlink", "flwr.supernode.cli:flower_supernode"
 
 
 class IdleDesk:
@@ -81,13 +82,11 @@ def stock_rounds(home, sites, values, rounds):
         f"--ssl-keyfile={key}",
     ]
     with contextlib.ExitStack() as stack:
-        stack.enter_context(
-            child("flower-superlink", f"--port={port}", *tls, log=log, **environment)
-        )
+        stack.enter_context(child(SUPERLINK, f"--port={port}", *tls, log=log, **environment))
         for _ in range(sites):
             flags = [f"--superlink={address}", f"--root-certificates={certificate}"]
             flags.append(f"--port={hub.free_port()}")
-            stack.enter_context(child("flower-supernode", *flags, log=log, **environment))
+            stack.enter_context(child(SUPERNODE, *flags, log=log, **environment))
         options = f"sites={sites} values={values} rounds={rounds} out='{out}'"
         app = Path(__file__).with_name("secaggplus")
         start = [TOOLS / "flwr", "run", app, "peer", "--run-config", options]

@@ -1,11 +1,11 @@
 """Child processes that never outlive their parent, even if it is killed.
 
-Run as a module, this starts an installed command and stops it when standard input closes.
+Run as a module, this calls the `module:function` named first, and stops when standard input closes.
 """
 
 import contextlib
-import importlib.metadata
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -19,7 +19,7 @@ _GRACE = 10.0  # seconds from asking a child to stop until making it
 
 @contextlib.contextmanager
 def child(*command: str | Path, log: Path, **environment: str) -> Iterator[subprocess.Popen[bytes]]:
-    """Run a command of this Python environment, with its output appended to `log`."""
+    """Run a `module:function` on these arguments, with its output appended to `log`."""
     with log.open("ab") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, *command],
@@ -60,5 +60,4 @@ def _stop_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     del sys.argv[0]
-    (entry,) = importlib.metadata.entry_points(group="console_scripts", name=sys.argv[0])
-    sys.exit(entry.load()())
+    sys.exit(pkgutil.resolve_name(sys.argv[0])())

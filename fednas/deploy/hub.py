@@ -26,6 +26,7 @@ from fednas.study.settings import Settings
 logger = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
+_SUPERLINK = "fednas.flower.private:run_superlink"
 _MOST_CRASHES = 3  # of the SuperLink in a row, each soon after its start
 _SETTLED = 60.0  # seconds
 
@@ -131,9 +132,7 @@ def superlink(
         }
         arguments = ["--enable-supernode-auth", *(f"{k}={v}" for k, v in options.items())]
         process = stack.enter_context(
-            child(
-                "flower-superlink", *arguments, log=log, FLWR_HOME=str(home), FLWR_LOG_LEVEL="ERROR"
-            )
+            child(_SUPERLINK, *arguments, log=log, FLWR_HOME=str(home), FLWR_LOG_LEVEL="ERROR")
         )
         stack.callback(process.kill)  # it keeps nothing, and would wait for its connections
         keys = agreement.node_keys(study)

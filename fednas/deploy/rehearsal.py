@@ -82,8 +82,8 @@ def _running(folders: Sequence[SiteFolder]) -> Iterator[None]:
         processes = {}
         for folder in folders:
             log = folder.path / "site.log"
-            site = child("fednas", "site", "start", folder.path, log=log, OMP_NUM_THREADS=threads)
-            processes[log] = stack.enter_context(site)
+            command = "fednas.cli:main", "site", "start", folder.path
+            processes[log] = stack.enter_context(child(*command, log=log, OMP_NUM_THREADS=threads))
         watcher = threading.Thread(target=watch, args=(processes,), daemon=True)
         watcher.start()
         try:

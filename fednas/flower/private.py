@@ -5,16 +5,17 @@ fetch and run app bundles. Nothing here does; a failed call raises `httpx.HTTPEr
 """
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest import mock
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric.ec import (
     EllipticCurvePrivateKey,
     EllipticCurvePublicKey,
 )
-from flwr.app import Error, Message, RecordDict
+from flwr.app import ConfigRecord, Error, Message, RecordDict
 from flwr.app.message import make_message, remove_content_from_message
 from flwr.cli.build import build_fab_from_files
 from flwr.common.constant import (
@@ -28,20 +29,23 @@ from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import control_pb2, fab_pb2, fleet_pb2, heartbeat_pb2, message_pb2, runtime_pb2
 from flwr.proto.node_pb2 import Node, NodeInfo
 from flwr.supercore.control import ControlHttpClient
-from flwr.supercore.inflatable import inflatable_object, inflatable_utils
+from flwr.supercore.inflatable import inflatable_object
 from flwr.supercore.interceptors import RuntimeTokenHttpInterceptor, SuperExecAuthHttpInterceptor
 from flwr.supercore.primitives.asymmetric import public_key_to_bytes
 from flwr.supercore.protobuf.client import ProtobufClient, ProtobufClientInterceptor
 from flwr.supercore.runtime import RuntimeHttpClient
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+from starlette.middleware import Middleware
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from fednas.flower.grid import BareGrid
+from fednas.flower.wire import RECORD
 
 HEARTBEAT = HEARTBEAT_MIN_INTERVAL  # seconds; a node that misses two is taken to be gone
 CLOCK_AHEAD, CLOCK_BEHIND = SYSTEM_TIME_TOLERANCE, TIMESTAMP_TOLERANCE  # seconds that are forgiven
 
-_MOST_PARTS = 3  # a message, its RecordDict and one record
+_NOT_IN_ROUNDS = ("Control", "FleetEventLog")  # how those layers' names begin
 
 Client = TypeVar("Client", bound=ProtobufClient)
 
@@ -53,6 +57,36 @@ def simulation_worker() -> Any:
     return ClientAppActor
 
 
+def run_superlink() -> None:
+    """Flower's own command, in a process of its own, with two changes that halve a call's cost.
+
+    Its state is in memory and no handler waits, so none needs a thread. And the layers that only
+    concern its control routes, or a log that is off, are bypassed by the calls of a round.
+    """
+    from flwr.superlink import main
+    from flwr.superlink.cli import flower_superlink
+
+    async def at_once(function: Callable[..., Any], *arguments: Any, **_: Any) -> Any:
+        return function(*arguments)
+
+    layers = [Middleware(_bypassed_if_idle, layer) for layer in main._get_middleware()]
+    with (
+        mock.patch("anyio.to_thread.run_sync", at_once),
+        mock.patch.object(main, "_get_middleware", lambda: layers),
+    ):
+        flower_superlink()
+
+
+def _bypassed_if_idle(app: ASGIApp, layer: Middleware) -> ASGIApp:
+    layered = layer.cls(app, *layer.args, **layer.kwargs)
+
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
+        in_round = scope.get("path", "").startswith(("/v1/fleet/", "/v1/runtime/"))
+        await (app if in_round else layered)(scope, receive, send)
+
+    return route if type(layered).__name__.startswith(_NOT_IN_ROUNDS) else layered
+
+
 def _client(kind: type[Client], http: httpx.Client, *signers: ProtobufClientInterceptor) -> Client:
     client = kind(str(http.base_url), interceptors=signers, verify=False)
     client.close()  # Flower's own connection, never used, follows redirects and has no size limit
@@ -61,38 +95,35 @@ def _client(kind: type[Client], http: httpx.Client, *signers: ProtobufClientInte
 
 
 class Parcel:
-    """A message that has been announced, and whose parts its sender may still be uploading."""
+    """A message that has been announced, and whose record its sender may still be uploading.
+
+    Each part costs a call, so the two that only wrap the record are never fetched.
+    """
 
     def __init__(self, client: Any, node: Node, head: Any, tree: Any) -> None:
         self._client, self._node, self._id = client, node, tree.object_id
-        self.head = message_from_proto(head)  # the SuperLink checked this metadata, not the parts'
-        self._missing = [part.object_id for part in inflatable_object.iterate_object_tree(tree)]
-        self._parts: dict[str, bytes] = {}
+        self.head = message_from_proto(head)  # the SuperLink checked this metadata
+        self._records = [one.object_id for content in tree.children for one in content.children]
 
     def open(self) -> Message | None:
         """The message, or None if it is too early. A broken one has an error or no records."""
-        metadata = self.head.metadata
-        if self.head.has_error() or len(self._missing) > _MOST_PARTS:
-            self._missing = []
-        while self._missing:
+        metadata, content = self.head.metadata, RecordDict()
+        if len(self._records) == 1 and not self.head.has_error():
+            (record,) = self._records
             part = self._client.PullObject(
                 message_pb2.PullObjectRequest(
-                    node=self._node, run_id=metadata.run_id, object_id=self._missing[0]
+                    node=self._node, run_id=metadata.run_id, object_id=record
                 )
             )
             if not part.object_found:
                 return make_message(metadata, error=Error(ErrorCode.MESSAGE_UNAVAILABLE))
             if not part.object_available:
                 return None
-            self._parts[self._missing.pop(0)] = part.object_content
+            # Flower's parser raises all kinds, and the sender chose the bytes.
+            with contextlib.suppress(Exception):
+                content[RECORD] = ConfigRecord.inflate(part.object_content)
         self.release(self._id)
-        if self.head.has_error():
-            return self.head
-        try:
-            whole: Any = inflatable_utils.inflate_object_from_contents(self._id, self._parts)
-            return make_message(metadata, content=whole.content)
-        except Exception:  # Flower's parser raises all kinds, and the sender chose the bytes
-            return make_message(metadata, content=RecordDict())
+        return self.head if self.head.has_error() else make_message(metadata, content=content)
 
     def release(self, message_id: str) -> None:
         """Let the SuperLink free a message's parts."""
@@ -118,7 +149,8 @@ class _Shipment:
 
     def upload(self, client: Any, node: Node, receipt: Any) -> None:
         wanted = set(receipt.objects_to_push)
-        for object_id, part in self._parts.items():
+        # Records go last: once one has been fetched, its whole message is freed.
+        for object_id, part in sorted(self._parts.items(), key=lambda one: not one[1].children):
             if object_id in wanted:
                 client.PushObject(
                     message_pb2.PushObjectRequest(

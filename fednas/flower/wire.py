@@ -11,19 +11,19 @@ from fednas.privacy.refusal import Code, Refusal
 GREET = "greet"
 SUM = "sum"
 
-_RECORD = "fednas"
+RECORD = "fednas"
 
 Body = TypeVar("Body", Greeting, Round, Share)
 
 
 def write(terms: Terms, body: Greeting | Round | Share | None = None) -> RecordDict:
     fields = vars(body) if body else {}
-    return RecordDict({_RECORD: ConfigRecord({"version": VERSION, "study": terms.study, **fields})})
+    return RecordDict({RECORD: ConfigRecord({"version": VERSION, "study": terms.study, **fields})})
 
 
 def check(terms: Terms, content: RecordDict) -> ConfigRecord:
     """The record, if it is of this version and study. Raises Refusal."""
-    record = content.get(_RECORD)
+    record = content.get(RECORD)
     if not isinstance(record, ConfigRecord):
         raise Refusal(Code.REQUEST)
     if record.get("version") != VERSION:

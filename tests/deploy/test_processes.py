@@ -114,7 +114,7 @@ def test_a_run_outlives_a_killed_site_superlink_and_coordinator_and_a_withdrawal
     goes_on(rounds=6)
     assert "a: connected" in fednas("server status run").out
     assert not listening(sites["a"].pid)
-    (link,) = family("flower-superlink")
+    (link,) = family("run_superlink")
     assert listening(link) == {"0100007F"}
 
     sites["c"].kill()
@@ -127,7 +127,7 @@ def test_a_run_outlives_a_killed_site_superlink_and_coordinator_and_a_withdrawal
     goes_on()
 
     server.kill()
-    wait_for(lambda: not family("flower-superlink"))
+    wait_for(lambda: not family("run_superlink"))
     server = start(["resume", "run"], "server.log")
     goes_on()
 
@@ -168,7 +168,7 @@ def test_the_wheel_rehearses_as_it_simulates_and_leaves_no_process(
     monkeypatch.setenv("PYTHONPATH", str(wheel))
     options = f"a.csv b.csv c.csv --target ill {SMALL}"
     rehearsal = start(f"rehearse {options} --out rehearsed --keep kept".split(), "rehearsal.log")
-    wait_for(lambda: len(family("site\0start")) == 3 and family("flower-superlink"))
+    wait_for(lambda: len(family("site\0start")) == 3 and family("run_superlink"))
     fednas(f"simulate {options} --out simulated")
     assert rehearsal.wait(600) == 0, Path("rehearsal.log").read_text()
     assert not family()

@@ -266,6 +266,6 @@ def test_a_site_that_dies_while_uploading_does_not_block_the_coordinator(world):
         while (parcel := fleet.receive()).head.metadata.message_id not in ids:
             pass
         fleet._client.PushObject = lambda request: None
-        fleet.send(Message(RecordDict(), reply_to=parcel.open()))
+        fleet.send(Message(wire.write(world.terms), reply_to=parcel.open()))
         assert list(grid.pull_messages(ids)) == []
         fleet.leave(node)
