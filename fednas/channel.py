@@ -45,3 +45,15 @@ class Responder(Protocol):
 
     def answer(self, request: bytes, site: int) -> NDArray[np.floating[Any]]:
         """The vector that the stack's `site`-th member adds to the sum, before masking."""
+
+
+@dataclass(frozen=True)
+class Unmasked:
+    """A channel for one who holds all the rows anyway: a site alone, or a simulation's referee."""
+
+    responder: Responder
+    sites: int
+
+    def sum(self, request: bytes, size: int, *, everyone: bool = False, coarse: int = 0) -> Total:
+        answers = (self.responder.answer(request, site).astype(float) for site in range(self.sites))
+        return Total(sum(answers, np.zeros(size)), self.sites, 0, 0)

@@ -3,15 +3,13 @@
 import itertools
 import shutil
 import time
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from fednas.coordinator.compression.stages import Compression
 from fednas.coordinator.folder import CHECKPOINT, EVENTS, SIMULATION, STUDY, RunFolder
-from fednas.coordinator.pipeline import load_state
-from fednas.coordinator.stages import RunState
-from fednas.data import Source
+from fednas.coordinator.state import RunState, load_state
+from fednas.data import Source, as_list
 from fednas.errors import UsageError
 from fednas.result import Result
 from fednas.simulation import Observer, run_again
@@ -34,7 +32,7 @@ def compress(
     that were not files must be given again.
     """
     started, old = time.monotonic(), RunFolder.open(run)
-    sources: Sequence[Source] = [] if data is None else data if isinstance(data, list) else [data]
+    sources = as_list(data)
     if old.study().roster:
         raise UsageError(
             f"{old.path} ran at real sites. Use the command: fednas compress {old.path}"
@@ -55,8 +53,7 @@ def compress(
 
 def propose(run: Path, out: Path | None = None, **limits: Any) -> RunFolder:
     """The same for real sites: a run that can be resumed once they have approved its study."""
-    from fednas.deploy.coordinator import HOSTING as HOSTING
-    from fednas.deploy.coordinator import hosting_of
+    from fednas.deploy.coordinator import HOSTING, hosting_of
 
     hosting = hosting_of(run)
     new = _taken_back(RunFolder.open(run), out, limits)

@@ -1,5 +1,7 @@
 """A site's rows, typed by the study's schema: what readers produce and sites answer from."""
 
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,3 +32,12 @@ class SiteRows:
 
     def __len__(self) -> int:
         return len(self.folds)
+
+
+def digest(sites: Iterable[SiteRows], secret: bytes = b"") -> str:
+    """Changes with any row, and with how the rows are split."""
+    hashed = hashlib.sha256(secret)
+    for site in sites:
+        for array in site.inputs, site.targets, site.folds:
+            hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()

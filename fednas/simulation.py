@@ -1,6 +1,5 @@
 """A whole federation on this machine."""
 
-import hashlib
 import json
 import secrets
 import shutil
@@ -9,14 +8,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fednas.coordinator.folder import MODEL, SIMULATION, SPLITS, RunFolder
-from fednas.data import Simulation, Source, load_simulation
+from fednas.data import Simulation, Source, as_list, load_simulation
 from fednas.data.findings import log
 from fednas.errors import UsageError
 from fednas.files import write_whole
 from fednas.result import Result
+from fednas.rows import digest
 from fednas.study import Study
 from fednas.study.research_options import DEFAULT_STRATEGY
 
@@ -42,8 +40,8 @@ def simulate(
     DataFrames, arrays or `(X, y)` pairs. `options` are the keys of a study, and win over `study`.
     `on_round` is given each line of events.jsonl as it happens.
     """
-    base = Study.read(study) if isinstance(study, str | Path) else study or Study()
-    return run_new(_sources(data), base.replace(**options), out, test, on_round, time.monotonic())
+    study = Study.given(study).replace(**options)
+    return run_new(as_list(data), study, out, test, on_round, time.monotonic())
 
 
 def resume(
@@ -54,7 +52,7 @@ def resume(
     on_round: Observer | None = None,
 ) -> Result:
     """Go on from a simulation's last checkpoint. Data that were not files must be given again."""
-    return run_again(RunFolder.open(run), _sources(data), test, on_round, time.monotonic())
+    return run_again(RunFolder.open(run), as_list(data), test, on_round, time.monotonic())
 
 
 def run_new(
@@ -142,11 +140,8 @@ def _pin_rows(folder: RunFolder, simulation: Simulation, secret: bytes) -> None:
 
     A private run's `secret` draws its splits and hides this digest, and is deleted at its end.
     """
-    digest = hashlib.sha256(secret)
-    for site in simulation.sites:
-        for array in site.inputs, site.targets, site.folds:
-            digest.update(np.ascontiguousarray(array).data)
-    path, pinned = folder.path / SIMULATION, {"format": 1, "rows_sha256": digest.hexdigest()}
+    path = folder.path / SIMULATION
+    pinned = {"format": 1, "rows_sha256": digest(simulation.sites, secret)}
     if not path.exists():
         if secret:
             write_whole(folder.path / SPLITS, secret, private=True)
@@ -167,7 +162,3 @@ def _check_options(study: Study) -> None:
     strategy_named(study.strategy)
     device_named(study.device)
     check_engine(study)
-
-
-def _sources(data: Source | list[Source] | None) -> Sequence[Source]:
-    return [] if data is None else data if isinstance(data, list) else [data]

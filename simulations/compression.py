@@ -30,8 +30,8 @@ from fednas.coordinator.compression.schedule import Schedule
 from fednas.coordinator.compression.teaching import Student, Teaching
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.folder import RunFolder
-from fednas.coordinator.pipeline import load_state
 from fednas.coordinator.plan import plan_for_table
+from fednas.coordinator.state import load_state
 from fednas.data import load_simulation
 from fednas.flower.engines import federate
 from fednas.model import TrainedModel

@@ -15,12 +15,13 @@ import pandas as pd
 from scipy.stats import spearmanr
 
 from fednas.bench.design import BenchStudy
-from fednas.bench.sites import Unreliable
 from fednas.bench.trial import load, run_search
+from fednas.channel import Unmasked
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.fitness import estimator_for
 from fednas.coordinator.fitness.estimator import Estimation
 from fednas.coordinator.plan import plan_for_table
+from fednas.site.stack import Stack
 
 GENERATIONS = 30
 # Those that take many rounds a generation get only the last few.
@@ -46,7 +47,7 @@ def measure(data: str, target: str, seed: int) -> Iterator[dict[str, object]]:
     print(f"Seed {seed}: {len(truth)} genomes train in full in {full:.1f} s of CPU.", flush=True)
     for name, (count, options) in WAYS.items():
         space.study, state = study.replace(**options), Estimation()
-        federation = Federation(Unreliable(space.study, referee.sites, 0))
+        federation = Federation(Unmasked(Stack(space.study, referee.sites), len(referee.sites)))
         estimator = estimator_for(space.study)(state, federation, space, plan)
         started = time.process_time()
         for number, genomes in enumerate(asked[-count:]):

@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 
 import fednas
 from fednas.coordinator.folder import RunFolder
-from fednas.coordinator.pipeline import load_state
-from fednas.coordinator.stages import table_space
+from fednas.coordinator.groundwork import table_space
+from fednas.coordinator.state import load_state
 from fednas.data import load_simulation
 from fednas.requests import Request
 from fednas.requests.learning import LocalTraining, Train

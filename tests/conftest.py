@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from fednas.cli import tune_process
+
+tune_process()
+
 
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):

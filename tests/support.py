@@ -5,8 +5,10 @@ import pandas as pd
 
 from fednas.channel import Total
 from fednas.coordinator.federation import Federation
+from fednas.coordinator.groundwork import table_space
 from fednas.coordinator.progress import Deadline
-from fednas.coordinator.stages import RunState, stages, table_space
+from fednas.coordinator.stages import stages
+from fednas.coordinator.state import RunState
 from fednas.data import load_simulation
 from fednas.rows import FOLDS, SiteRows
 from fednas.site.stack import Stack

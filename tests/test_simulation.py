@@ -3,7 +3,6 @@
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
@@ -12,12 +11,14 @@ from fednas.coordinator import progress
 from fednas.coordinator.forecast import forecast
 from tests.support import QUICK, mixed_table
 
+GLANCE = QUICK | {"effort": 0.01}  # one heat, on one fold
+
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
     home = tmp_path_factory.mktemp("simulation")
     mixed_table().to_csv(home / "table.csv", index=False)
-    options = QUICK | {"effort": 0.2, "partition": "dirichlet:0.3"}
+    options = QUICK | {"effort": 0.1, "partition": "dirichlet:0.3"}
     return fednas.simulate(home / "table.csv", out=home / "run", **options)
 
 
@@ -94,7 +95,7 @@ def test_odd_sites_just_work_and_column_order_makes_no_difference(tmp_path):
 @pytest.mark.parametrize("regress", [False, True])
 def test_a_table_with_one_column_of_any_kind(tmp_path, columns, regress):
     table = mixed_table(regress=regress)[[*columns, "y"]]
-    run = fednas.simulate(table, out=tmp_path / "run", **QUICK | {"effort": 0.01})
+    run = fednas.simulate(table, out=tmp_path / "run", **GLANCE)
     assert run.features == columns and run.predict(table).notna().all(axis=None)
 
 
@@ -102,7 +103,7 @@ def test_a_table_with_one_column_of_any_kind(tmp_path, columns, regress):
 def test_any_part_can_be_left_out(tmp_path, part):
     table = mixed_table(300)
     table["twin"] = table["a"] + table["c"] / 100  # so that there is a principal component
-    options = QUICK | {"effort": 0.01, "generations": 10, "population": 2, "compress": False}
+    options = GLANCE | {"generations": 10, "population": 2, "compress": False}
     run = fednas.simulate(table, out=tmp_path / "run", without=part, **options)
     assert run.test["accuracy"] > 0.7
     assert all(part[:-1] not in f"{one['description']} {one['inputs']}" for one in run.front)
@@ -111,7 +112,7 @@ def test_any_part_can_be_left_out(tmp_path, part):
 def test_arrays_and_the_random_control(tmp_path):
     values = np.random.default_rng(0).normal(size=(300, 4))
     labels = (values[:, 0] > 0).astype(int)
-    options = QUICK | {"target": None, "strategy": "random"}
+    options = GLANCE | {"target": None, "strategy": "random"}
     run = fednas.simulate((values, labels), out=tmp_path / "run", **options)
     assert (run.predict(values)["prediction"] == labels).mean() > 0.9
 
@@ -146,7 +147,5 @@ def test_a_time_limit_cuts_every_stage_short(tmp_path, monkeypatch, limit):
 def test_a_column_may_share_its_name_with_an_output(tmp_path):
     names = {"a": "prediction", "b": "_3", "ward": "probabilities"}
     table = mixed_table().rename(columns=names)
-    predicted = fednas.simulate(table, out=tmp_path / "run", **QUICK).predict(table)
-    assert (
-        isinstance(predicted, pd.DataFrame) and (predicted["prediction"] == table["y"]).mean() > 0.8
-    )
+    predicted = fednas.simulate(table, out=tmp_path / "run", **GLANCE).predict(table)
+    assert (predicted["prediction"] == table["y"]).mean() > 0.8

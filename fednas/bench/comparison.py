@@ -3,13 +3,11 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import joblib
-import numpy as np
 import pandas as pd
 import torch
 
@@ -19,14 +17,14 @@ from fednas.bench.page import comparison_page
 from fednas.bench.statistics import summarise
 from fednas.bench.trial import TrialResult, load, run_trial
 from fednas.coordinator.folder import REPORT, RunFolder
-from fednas.data import Source
+from fednas.data import Source, as_list
 from fednas.data.findings import log
 from fednas.data.writing import to_csv
 from fednas.errors import UsageError
 from fednas.evolution import strategy_named
 from fednas.files import write_whole
 from fednas.flower.engines import check_engine
-from fednas.rows import TEST
+from fednas.rows import TEST, digest
 from fednas.spaces.objectives import objective_named
 from fednas.study import Study
 from fednas.study.engine_options import EngineOptions
@@ -65,11 +63,10 @@ def compare(
     strategies, seeds or values adds to them. `on_trial` is given each result, how many trials are
     done, and how many there are. The rest is as for `simulate`.
     """
-    base = Study.read(study) if isinstance(study, str | Path) else study or Study()
-    design = Design.of(base, options, strategies, seeds, sweep or {})
+    design = Design.of(Study.given(study), options, strategies, seeds, sweep or {})
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs cannot be {jobs}. Give 1 or more, or leave it out for all cores.")
-    sources = [] if data is None else data if isinstance(data, list) else [data]
+    sources = as_list(data)
     trials, path = list(design.trials()), Path(out)
     _check(design)
     pinned, resolved = _pin(design, sources, test)
@@ -128,14 +125,10 @@ def _pin(
         sites = load(data, test, design.study_for(setting)).sites if setting else simulation.sites
         if not any(TEST in site.folds for site in sites):
             raise UsageError("Strategies are judged on test rows. Give --test or --test-fraction.")
-    rows = sha256()
-    for site in simulation.sites:
-        for array in site.inputs, site.targets:
-            rows.update(np.ascontiguousarray(array).data)
     settings = design.study.model_dump(mode="json", exclude=_MAY_CHANGE, exclude_none=True)
     versions = {name: version(name) for name in _LIBRARIES}
     pinned = {**settings, "sweep": sorted(design.sweep), "versions": versions}
-    return pinned | {"data": rows.hexdigest()}, simulation.study
+    return pinned | {"data": digest(simulation.sites)}, simulation.study
 
 
 def _claim(path: Path, pinned: dict[str, Any], files: set[Path]) -> None:

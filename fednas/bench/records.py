@@ -6,15 +6,14 @@ from typing import Any
 import pandas as pd
 
 from fednas.coordinator.folder import RunFolder
-from fednas.coordinator.pipeline import load_state
-from fednas.coordinator.stages import RunState
+from fednas.coordinator.state import RunState, load_state
 from fednas.spaces.objectives import DEFAULT_OBJECTIVE
 
 
 def candidates(folder: RunFolder) -> pd.DataFrame:
     """Up to the last checkpoint. Scores are on validation rows."""
     study = folder.study()
-    metric = study.model_copy(update={"metric": None}).judged_by  # the search scores no other
+    metric = study.usual_metric  # the search scores no other
     measures = ("loss", "macs", "code_width" if study.unsupervised else "columns")
     state = load_state(folder)
     own_objective = study.objective != DEFAULT_OBJECTIVE

@@ -14,6 +14,7 @@ import numpy as np
 
 from fednas.bench.design import BenchStudy
 from fednas.bench.sites import Unreliable
+from fednas.channel import Unmasked
 from fednas.coordinator.entrant import Entrant, train_round
 from fednas.coordinator.federation import Federation, PrivateFederation
 from fednas.coordinator.plan import Plan
@@ -88,8 +89,7 @@ class Referee:
         entrants = [Entrant(genome=one, recipe=self.plan.recipe) for one in dict.fromkeys(genomes)]
         for entrant in entrants:
             entrant.start(self.space, 1)
-        exact = Unreliable(self.study.replace(epsilon=None), self.sites, self.study.site_dropout)
-        federation = Federation(exact)
+        federation = Federation(self._channel(self.study.replace(epsilon=None)))
         if not self.ledger:
             self._train(entrants, federation)
         return {
@@ -99,21 +99,16 @@ class Referee:
             for one in entrants
         }
 
+    def _channel(self, study: BenchStudy) -> Unmasked:
+        return Unmasked(Unreliable(study, self.sites, study.site_dropout), len(self.sites))
+
     def _train(self, entrants: list[Entrant], federation: Federation) -> None:
         """Each keeps the weights of its best check, and stops once it has long not had one."""
         space, plan = self.space, self.plan
         while running := [one for one in entrants if one.optimiser]:
             age = running[0].age
-            scoring = [
-                Score(
-                    network=space.network(one.genome),
-                    weights=one.optimiser.average.copy(),
-                    splits=(plan.validation(0, plan.final_rows),),
-                    task=space.task,
-                )
-                for one in running
-                if one.optimiser and age and not age % plan.check_every
-            ]
+            is_due = age and not age % plan.check_every
+            scoring = [one.check(space, plan) for one in running if is_due]
             results = train_round(running, (Split.without(0),), federation, space, plan, scoring)
             for one, part, scores in zip(running, scoring, results, strict=False):
                 if one.scores is None or scores.loss < one.loss:
@@ -124,8 +119,7 @@ class Referee:
     def _train_privately(self, entrant: Entrant) -> float:
         """As if it were the run's one choice, with all the budget that the search left."""
         assert self.ledger is not None and entrant.optimiser is not None
-        sites = Unreliable(self.study, self.sites, self.study.site_dropout)
-        federation = PrivateFederation(sites, 0, copy.deepcopy(self.ledger))
+        federation = PrivateFederation(self._channel(self.study), 0, copy.deepcopy(self.ledger))
         allotment = Allotment.of(self.study, self.plan.rows, self.plan.sites)
         cost = self.space.cost(entrant.genome)
         entrant.recipe = allotment.recipe(entrant.recipe, cost)

@@ -15,11 +15,13 @@ from fednas.bench.sites import Unreliable
 from fednas.channel import Channel
 from fednas.coordinator.federation import Federation, PrivateFederation
 from fednas.coordinator.fitness import estimator_for
+from fednas.coordinator.groundwork import table_space
 from fednas.coordinator.plan import Plan, plan_for_table
 from fednas.coordinator.private.allotment import Allotment
 from fednas.coordinator.progress import Deadline
 from fednas.coordinator.search import Generation, best_found, generations, search
-from fednas.coordinator.stages import RunState, stages, table_space
+from fednas.coordinator.stages import stages
+from fednas.coordinator.state import RunState
 from fednas.data import Simulation, Source, load_simulation
 from fednas.flower.engines import federate
 from fednas.privacy.ledger import Ledger
@@ -75,7 +77,7 @@ def run_trial(trial: Trial, data: Sequence[Source], test: Source | None) -> Tria
     cube = Cube.of(space)
     fields = [cube.finalists(best_found(history[:end])) for end in ends]
     verdicts = searched.referee.judge([genome for field in fields for genome in field])
-    metric = trial.study.metric or space.task.default_metric
+    metric = trial.study.judged_by
     standings = []
     for budget, end, field in zip(BUDGETS, ends, fields, strict=True):
         judged: list[Verdict] = [verdicts[genome] for genome in field]

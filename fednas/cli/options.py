@@ -35,8 +35,7 @@ def study_flags(*groups: type[Settings]) -> Callable[[Command], Command]:
         def with_study(study: Path | None, **arguments: Any) -> None:
             flags = {name: arguments.pop(name) for name in fields}
             given = {name: value for name, value in flags.items() if value is not None}
-            base = Study.read(study) if study else Study()
-            command(study=base.replace(**given), **arguments)
+            command(study=Study.given(study).replace(**given), **arguments)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "study"]
         added = {"study": StudyFile} | {name: _flag(name, field) for name, field in fields.items()}

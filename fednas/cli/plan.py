@@ -13,7 +13,7 @@ from fednas.study.data_options import DataOptions
 from fednas.study.privacy_options import PrivacyOptions
 from fednas.study.search_options import SearchOptions
 
-_EXCHANGE = 0.5  # seconds that a deployed round takes with nothing to carry
+_EXCHANGE = 0.3  # seconds that a deployed round takes with nothing to carry
 _LINK = 100e6 / 8  # bytes a second
 
 

@@ -12,7 +12,7 @@ from fednas.cli import app
 def report(run: Annotated[Path, typer.Argument(help="A run's folder, finished or not.")]) -> None:
     """Draw report.html again, also during a run."""
     from fednas.coordinator.folder import REPORT, RunFolder
-    from fednas.coordinator.pipeline import load_state
+    from fednas.coordinator.state import load_state
     from fednas.coordinator.summary import summarise_stages
     from fednas.report import finished_page, unfinished_page
 

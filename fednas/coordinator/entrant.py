@@ -12,6 +12,7 @@ from fednas.coordinator.plan import Plan
 from fednas.evolution.genome import Genome
 from fednas.evolution.masks import Mask
 from fednas.model import TrainedModel
+from fednas.networks.network import Weights
 from fednas.records import Array, Record
 from fednas.requests.learning import Score, Train
 from fednas.requests.part import Split
@@ -55,10 +56,39 @@ class Entrant(Record):
             weights *= self.gates
         self.optimiser = Adam.start(weights)
 
+    def check(self, space: Space, plan: Plan) -> Score:
+        """The request to score it as it now stands."""
+        assert self.optimiser is not None
+        return validating(self.genome, self.optimiser.average.copy(), space, plan)
+
     def model(self, space: Space) -> TrainedModel:
         assert self.scores is not None and self.weights is not None
-        task = space.task.tuned(self.scores, space.study.metric or space.task.default_metric)
+        task = space.task.tuned(self.scores, space.study.judged_by)
         return space.model(self.genome, self.weights[0], task)
+
+
+def validating(genome: Genome, replicas: Weights, space: Space, plan: Plan) -> Score:
+    """Each replica on the fold that it leaves out."""
+    splits = tuple(plan.validation(fold, plan.final_rows) for fold in range(len(replicas)))
+    return Score(network=space.network(genome), weights=replicas, splits=splits, task=space.task)
+
+
+def training(
+    genome: Genome,
+    replicas: Weights,
+    splits: tuple[Split, ...],
+    space: Space,
+    plan: Plan,
+    recipe: Recipe | None = None,
+) -> Train:
+    return Train(
+        network=space.network(genome),
+        weights=replicas,
+        splits=splits,
+        task=space.task,
+        local=(recipe or plan.recipe).local(plan.batch),
+        rows=plan.rows,
+    )
 
 
 def train_round(
@@ -71,24 +101,17 @@ def train_round(
 ) -> list[Scores]:
     """Train each entrant's replicas for one round. Any `scoring` shares that round."""
     optimisers = [entrant.optimiser for entrant in entrants if entrant.optimiser]
-    training = [
-        Train(
-            network=space.network(entrant.genome),
-            weights=optimiser.weights,
-            splits=splits,
-            task=space.task,
-            local=entrant.recipe.local(plan.batch),
-            rows=plan.rows,
-        )
+    parts = [
+        training(entrant.genome, optimiser.weights, splits, space, plan, entrant.recipe)
         for entrant, optimiser in zip(entrants, optimisers, strict=True)
     ]
-    answers: list[Any] = federation.sum([*training, *scoring], space.features)
+    answers: list[Any] = federation.sum([*parts, *scoring], space.features)
     for entrant, optimiser, part, gradient in zip(
-        entrants, optimisers, training, answers, strict=False
+        entrants, optimisers, parts, answers, strict=False
     ):
         if entrant.gates is not None:
             gradient *= entrant.gates
         optimiser.step(gradient, part.network, entrant.recipe)
         if "averaging" in space.study.without:
             optimiser.average[...] = optimiser.weights
-    return answers[len(training) :]
+    return answers[len(parts) :]

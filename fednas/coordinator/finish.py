@@ -35,8 +35,6 @@ def refit(
     deadline: Deadline,
 ) -> Rounds:
     """Train the front and the baselines again, each for the rounds that served it best."""
-    if state.outcome:
-        return
     winner = choice.choose(entrants, space)
     front, baselines = _kept(entrants, winner, space)
     members = [entrants[number] for number in winner.members]

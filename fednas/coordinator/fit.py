@@ -14,15 +14,13 @@ from pydantic import Field
 
 from fednas.coordinator import choice
 from fednas.coordinator.ensemble import assemble
-from fednas.coordinator.entrant import Entrant, train_round
+from fednas.coordinator.entrant import Entrant, train_round, validating
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.lineup import first_heat, later_heat
 from fednas.coordinator.plan import Plan
 from fednas.coordinator.progress import Deadline, Note, Rounds
 from fednas.coordinator.screening import needs_screening, screen
-from fednas.evolution.genome import Genome
 from fednas.evolution.strategy import Candidate
-from fednas.networks.network import Weights
 from fednas.records import Record
 from fednas.requests.learning import Score
 from fednas.requests.part import Split
@@ -59,11 +57,7 @@ def fit(
         age = next(iter(running.values())).age
         late = deadline.passed()
         checking = late or (age > 0 and age % plan.check_every == 0)
-        scoring = [
-            _score(one.genome, one.optimiser.average.copy(), space, plan)
-            for one in running.values()
-            if checking and one.optimiser
-        ]
+        scoring = [one.check(space, plan) for one in running.values() if checking]
         splits = tuple(map(Split.without, range(state.folds)))
         scores = train_round(list(running.values()), splits, federation, space, plan, scoring)
         if checking:
@@ -110,19 +104,10 @@ def _try_ensemble(
     entrants: list[Entrant], federation: Federation, space: Space, plan: Plan
 ) -> None:
     if ensemble := assemble(entrants, space):
-        part = _score(ensemble.genome, np.asarray(ensemble.weights), space, plan)
+        part = validating(ensemble.genome, np.asarray(ensemble.weights), space, plan)
         (ensemble.scores,) = federation.sum([part], space.features)
         if choice.pays(ensemble, entrants[ensemble.members[0]], space):
             entrants.append(ensemble)
-
-
-def _score(genome: Genome, replicas: Weights, space: Space, plan: Plan) -> Score:
-    return Score(
-        network=space.network(genome),
-        weights=replicas,
-        splits=tuple(plan.validation(fold, plan.final_rows) for fold in range(len(replicas))),
-        task=space.task,
-    )
 
 
 def _record(state: Fit, at: int, age: int, part: Score, scores: Scores) -> float:

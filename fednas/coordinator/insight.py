@@ -77,7 +77,7 @@ def weigh_columns(
         for weights in (replicas, *variants)
     ]
     whole, *lacking = federation.sum(parts, space.features)
-    metric = study.metric or model.task.default_metric
+    metric = study.judged_by
     for name, scores in zip(tried, lacking, strict=True) if whole.rows else ():
         drop = whole.merit(metric) - scores.merit(metric)
         rise = (scores.loss - whole.loss) / max(whole.loss, _NO_LOSS)

@@ -34,7 +34,10 @@ def orthogonalise(
 
 
 def evened(matrices: Tensor) -> Tensor:
-    """The same singular vectors with all values near 1, by Newton and Schulz's iteration."""
+    """The same singular vectors with all values near 1, by Newton and Schulz's iteration.
+
+    `matrices` are [replicas, rows, columns].
+    """
     rows, columns = matrices.shape[-2:]
     if rows > columns:
         return evened(matrices.mT).mT.contiguous() * (rows / columns) ** 0.5

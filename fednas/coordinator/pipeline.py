@@ -24,7 +24,8 @@ from fednas.coordinator.folder import (
 )
 from fednas.coordinator.outcome import Finalist
 from fednas.coordinator.progress import Deadline, Note
-from fednas.coordinator.stages import SHARES, RunState, stages
+from fednas.coordinator.stages import SHARES, stages
+from fednas.coordinator.state import load_state
 from fednas.coordinator.summary import summarise_run
 from fednas.errors import UsageError
 from fednas.export.graph import to_onnx
@@ -68,16 +69,6 @@ def conduct(
     with folder.locked():
         if not folder.finished:
             _Conductor(folder, channel, observe, started or time.monotonic()).run(extras)
-
-
-def load_state(folder: RunFolder) -> RunState:
-    path = folder.path / CHECKPOINT
-    try:
-        return RunState.from_bytes(path.read_bytes()) if path.exists() else RunState()
-    except ValueError:
-        raise UsageError(
-            f"{path} is damaged, or from a later fednas. Upgrade, or delete it to start over."
-        ) from None
 
 
 class _Conductor:

@@ -10,7 +10,7 @@ from fednas.errors import UsageError
 from fednas.features.description import Description
 from fednas.features.links import ANCHORS, Links, strongest
 from fednas.features.relevance import relevance
-from fednas.features.table import Scaled, Terms
+from fednas.features.table import MISSING, Scaled, Terms
 from fednas.records import Array, Record
 from fednas.requests.part import Split
 from fednas.requests.statistics import TARGET, Census, Histogram, Products
@@ -18,7 +18,7 @@ from fednas.rows import UNSEEN
 from fednas.study import Study
 from fednas.tasks import Classify, Regress, Supervised
 
-_FEWEST_ROWS = 10
+FEWEST_ROWS = 10
 _ENOUGH_CELLS = 10_000_000  # statistics of a larger table come from a share of its rows
 
 
@@ -34,6 +34,15 @@ class Profile(Record):
 
     def split(self, cells_a_row: int, cells: int = _ENOUGH_CELLS) -> Split:
         return Split(share=min(1.0, max(2000, cells / cells_a_row) / self.rows))
+
+    def count_codes(self, column: int, histogram: Array) -> None:
+        counts = np.roll(histogram[:, 0], 1).clip(min=0)  # noise can make one negative
+        self.shares[int(column)] = counts / max(counts.sum(), 1)
+
+    def known_shares(self, column: int) -> Array:
+        """Of the schema's categories, among the rows that have one."""
+        known = self.shares[int(column)][-MISSING:].clip(min=1e-12)
+        return known / known.sum()
 
     def task(self) -> Supervised:
         if self.classes:
@@ -73,18 +82,18 @@ def category_histograms(
     ]
 
 
-def count_rows(state: Profile, federation: Federation, study: Study) -> Rounds:
+def count_rows(state: Profile, federation: Federation, classes: int) -> Rounds:
     if state.rows:
         return
-    ((folds, classes),) = federation.sum([Census(classes=len(study.classes))])
-    if (rows := round(folds[:-1].sum())) < _FEWEST_ROWS:
+    ((folds, by_class),) = federation.sum([Census(classes=classes)])
+    if (rows := round(folds[:-1].sum())) < FEWEST_ROWS:
         raise UsageError(
             f"The sites hold {rows} rows to learn from, and a search needs at least "
-            f"{_FEWEST_ROWS}. Add rows, or lower --test-fraction."
+            f"{FEWEST_ROWS}. Add rows, or lower --test-fraction."
         )
     assert federation.last is not None
     state.sites, state.rows, state.test_rows = federation.last.sites, rows, round(folds[-1])
-    state.classes = tuple(classes.tolist())
+    state.classes = tuple(by_class.tolist())
     yield Note()
 
 
@@ -124,7 +133,7 @@ def _relate(
             varies = (table[:, 0] > 0).sum() > 1
             evidence = relevance(table, task.variance(), ordered=False)
             found[column] = evidence, varies, varies and table[-1, 0] > 0
-            state.shares[int(column)] = np.roll(table[:, 0], 1) / max(table[:, 0].sum(), 1)
+            state.count_codes(column, table)
     state.categories = found[levels > 0]
 
 

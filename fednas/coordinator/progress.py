@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from fednas.model import TrainedModel
+from fednas.records import Record
 from fednas.tasks.scores import Scores
 
 
@@ -37,3 +38,27 @@ class Deadline:
         """A deadline after this share of the time that is left."""
         at = time.monotonic() + self.reserve() + share * self.left()
         return replace(self, at=min(at, self.at))  # the reserve may yet shrink
+
+
+class Stint(Record):
+    """A stretch of training that ends with its rounds or its time, whichever runs out first.
+
+    A falling rate follows `done`, so it lands at its end however long the rounds take.
+    """
+
+    done: float = 0.0
+
+    @property
+    def finished(self) -> bool:
+        return self.done == 1
+
+    def turns(self, rounds: float, deadline: Deadline) -> Iterator[float]:
+        """Before each round: the share that was done. `done` already counts that round."""
+        began, took = time.monotonic(), 0.0
+        while not self.finished:
+            before = self.done
+            by_time = (1 - before) * took / deadline.left() if not deadline.passed() else 1.0
+            self.done = min(1.0, round(before + max(1 / rounds, by_time), 12) + 1e-12)
+            yield before
+            now = time.monotonic()
+            began, took = now, now - began

@@ -150,7 +150,7 @@ def _record(
         measures=np.array(
             [(one.loss, cost.macs, cost.columns) for one, cost in zip(scores, costs, strict=True)]
         ),
-        scores=np.array([one.metrics.get(space.task.default_metric) for one in scores], float),
+        scores=np.array([one.metrics.get(space.study.usual_metric) for one in scores], float),
         objectives=np.array(list(map(objective, scores, costs)), float).reshape(len(genomes), -1),
         work=state.work.model_copy(),
     )

@@ -1,32 +1,31 @@
-"""The stages of a run, in order, and the state that they work on."""
+"""The stages of a run, in order."""
 
+import functools
 from collections.abc import Iterator
-from typing import Literal
+from dataclasses import replace
 
-from pydantic import Field
-
-from fednas.coordinator.autoencoding.pretraining import Pretraining, learn_code
-from fednas.coordinator.autoencoding.stages import Autoencoding, autoencoder_stages
-from fednas.coordinator.compression.stages import Compression, Compressor
-from fednas.coordinator.construct import Construction, construct
+from fednas.coordinator import choice
+from fednas.coordinator.autoencoding import yardstick
+from fednas.coordinator.autoencoding.groundwork import prepare_autoencoder
+from fednas.coordinator.autoencoding.subjects import check_width
+from fednas.coordinator.compression.stages import Compressor
 from fednas.coordinator.federation import Federation, PrivateFederation
-from fednas.coordinator.finish import Finish, refit, test
-from fednas.coordinator.fit import Fit, fit
-from fednas.coordinator.images.stages import Images, image_stages
-from fednas.coordinator.insight import Insight, weigh_columns
-from fednas.coordinator.plan import plan_for_table
+from fednas.coordinator.finish import conclude, refit, test
+from fednas.coordinator.fit import fit
+from fednas.coordinator.groundwork import Groundwork, Preparation, prepare_table
+from fednas.coordinator.images.course import BESIDE_COMPRESSION, Course
+from fednas.coordinator.images.groundwork import prepare_images
+from fednas.coordinator.insight import weigh_columns
 from fednas.coordinator.private import profile as noisy
-from fednas.coordinator.private.course import Spending, private_stages
-from fednas.coordinator.profile import Profile, count_rows, levels_of, profile_table
+from fednas.coordinator.private.course import private_stages
+from fednas.coordinator.profile import count_rows
 from fednas.coordinator.progress import Deadline, Rounds
-from fednas.coordinator.search import Search, search
+from fednas.coordinator.search import search
+from fednas.coordinator.state import RunState
 from fednas.errors import UsageError
-from fednas.features.summary import summarise
-from fednas.records import Record
-from fednas.spaces.custom import CustomSpace
-from fednas.spaces.space import Space
-from fednas.spaces.table import TableSpace
 from fednas.study import Study
+
+Stages = Iterator[tuple[str, Rounds]]
 
 # Each stage's usual share of a run's time.
 SHARES = {
@@ -42,75 +41,81 @@ SHARES = {
 }
 
 
-class RunState(Record):
-    """A checkpoint is this value, saved."""
-
-    format: Literal[1] = 1
-    settings: dict[str, str] = Field(default_factory=dict)  # a digest of each, from the study
-    rounds: int = 0
-    seconds: float = 0.0
-    profile: Profile = Field(default_factory=Profile)
-    construction: Construction = Field(default_factory=Construction)
-    pretraining: Pretraining = Field(default_factory=Pretraining)
-    search: Search = Field(default_factory=Search)
-    fit: Fit = Field(default_factory=Fit)
-    insight: Insight = Field(default_factory=Insight)
-    compression: Compression = Field(default_factory=Compression)
-    finish: Finish = Field(default_factory=Finish)
-    images: Images = Field(default_factory=Images)
-    autoencoding: Autoencoding = Field(default_factory=Autoencoding)
-    spending: Spending = Field(default_factory=Spending)
-
-
-def stages(
-    state: RunState, federation: Federation, study: Study, deadline: Deadline
-) -> Iterator[tuple[str, Rounds]]:
+def stages(state: RunState, federation: Federation, study: Study, deadline: Deadline) -> Stages:
     """A finished stage does nothing, so a resumed run starts here too."""
+    ground = yield from _prepare(state, federation, study, deadline)
+    if not state.finish.outcome:  # `fednas compress` may ask for less than a search could give
+        ground.space.check_limits()
+    if isinstance(federation, PrivateFederation):
+        yield from _under_privacy(state, federation, ground)
+    else:
+        yield from _on_exact_sums(state, federation, ground)
+
+
+def _prepare(
+    state: RunState, federation: Federation, study: Study, deadline: Deadline
+) -> Preparation:
+    """The stages before the search."""
     if study.image and study.space:
         raise UsageError("A space of your own reads a table. Give images to it as a torch Dataset.")
-    own = autoencoder_stages if study.unsupervised else image_stages if study.image else _for_table
-    return own(state, federation, study, deadline)
-
-
-def _for_table(
-    state: RunState, federation: Federation, study: Study, deadline: Deadline
-) -> Iterator[tuple[str, Rounds]]:
-    profile, entrants = state.profile, state.fit.entrants
+    if study.unsupervised:
+        check_width(study)
+    classes = 0 if study.unsupervised else len(study.classes)
     if isinstance(federation, PrivateFederation):
-        yield "profile", noisy.count_rows(profile, federation, study)
-        yield "profile", noisy.profile_table(profile, federation, study)
-        state.construction.built = noisy.nothing_built()
+        yield "profile", noisy.count_rows(state.profile, federation, study, classes)
     else:
-        yield "profile", count_rows(profile, federation, study)
-        yield "profile", profile_table(profile, federation, study)
-        known = federation, study, profile
-        yield "features", learn_code(state.pretraining, *known, deadline.share(0.2))
-        yield "features", construct(state.construction, *known, deadline.share(0.1))
-    space = table_space(state, study)
-    if not state.finish.outcome:  # `fednas compress` may ask for less than a search could give
-        space.check_limits()
-    plan = plan_for_table(study, profile.rows, profile.sites, profile.task().balance)
-    if isinstance(federation, PrivateFederation):
-        states = state.spending, state.fit, state.finish
-        yield from private_stages(*states, federation, space, plan, profile.test_rows, deadline)
-        return
-    yield "search", search(state.search, federation, space, plan, deadline.share(0.2))
-    compressor = Compressor(state.compression, federation, space, plan)
-    fitting = compressor.sparing(deadline, 0.8).share(0.8)
-    yield "fit", fit(state.fit, federation, space, plan, state.search.candidates, fitting)
-    weighing = state.insight, federation, space, plan, entrants, profile.shares, deadline
-    yield "columns", weigh_columns(*weighing)
+        yield "profile", count_rows(state.profile, federation, classes)
+    supervised = prepare_images if study.image else prepare_table
+    own = prepare_autoencoder if study.unsupervised else supervised
+    return (yield from own(state, federation, study, deadline))
+
+
+def _on_exact_sums(state: RunState, federation: Federation, ground: Groundwork) -> Stages:
+    space, plan, deadline, study = ground.space, ground.plan, ground.deadline, ground.space.study
+    entrants, finish, given = state.fit.entrants, state.finish, (federation, space, plan)
+    course = Course(state.images.progress, state.fit, *given)
+    compressor = Compressor(
+        state.compression, federation, space, replace(plan, longest=ground.rounds)
+    )
+    if study.image:
+        learning = compressor.sparing(deadline, BESIDE_COMPRESSION)
+        yield "search", course.search(state.search, learning)
+        yield "fit", course.fit(learning)
+    else:
+        yield "search", search(state.search, *given, deadline.share(0.2))
+        fitting = compressor.sparing(deadline, 0.8).share(0.8)
+        yield "fit", fit(state.fit, *given, state.search.candidates, fitting)
+    if study.unsupervised:
+        yield "fit", yardstick.enter_pca(state.autoencoding.pca, state.fit, *given)
+    else:
+        shares = state.profile.shares
+        yield "columns", weigh_columns(state.insight, *given, entrants, shares, deadline)
     yield "compress", compressor.choose(entrants, deadline.share(0.45))
-    refitting = compressor.sparing(deadline, 0.75)
-    yield "refit", refit(state.finish, federation, space, plan, entrants, refitting)
-    yield "recover", compressor.recover(state.finish, deadline)
-    yield "test", test(state.finish, federation, profile.test_rows)
+    if not finish.outcome:
+        yield from _refit(state, federation, ground, course, compressor.sparing(deadline, 0.72))
+    yield "recover", compressor.recover(finish, deadline)
+    yield "test", test(finish, federation, state.profile.test_rows)
 
 
-def table_space(state: RunState, study: Study) -> Space:
-    profile, built = state.profile, state.construction.built
-    assert profile.categories is not None and profile.numbers and profile.links and built
-    names = [column.name for column in study.columns]
-    found = profile.categories, profile.numbers, profile.links, built, state.pretraining.code
-    summary = summarise(names, levels_of(study), *found)
-    return (CustomSpace if study.space else TableSpace)(study, profile.task(), summary)
+def _refit(
+    state: RunState, federation: Federation, ground: Groundwork, course: Course, deadline: Deadline
+) -> Stages:
+    space, study, entrants = ground.space, ground.space.study, state.fit.entrants
+    winner = choice.choose(entrants, space)
+    if study.task == "reconstruct":
+        yardstick.refit_pca(state.finish, entrants, space)
+    # A detector's threshold holds for the weights that it was set on, so those stay.
+    if study.task == "detect" or (study.image and yardstick.is_pca(winner)):
+        conclude(state.finish, space, ground.plan, entrants, winner)
+    elif study.image:
+        yield "refit", course.refit(state.finish, deadline)
+    else:
+        yield "refit", refit(state.finish, federation, space, ground.plan, entrants, deadline)
+
+
+def _under_privacy(state: RunState, federation: PrivateFederation, ground: Groundwork) -> Stages:
+    given, closing = (federation, ground.space, ground.plan), None
+    if ground.space.study.unsupervised:
+        closing = functools.partial(yardstick.conclude_privately, state.finish, state.fit, *given)
+    states = state.spending, state.fit, state.finish
+    return private_stages(*states, *given, state.profile.test_rows, ground.deadline, closing)

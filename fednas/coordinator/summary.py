@@ -8,7 +8,7 @@ from typing import Any
 from fednas.coordinator.compression.account import summarise_compression
 from fednas.coordinator.insight import importance
 from fednas.coordinator.outcome import Finalist
-from fednas.coordinator.stages import RunState
+from fednas.coordinator.state import RunState
 from fednas.study import Study
 from fednas.tasks import Detect
 

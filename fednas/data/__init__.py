@@ -2,6 +2,14 @@
 
 from fednas.data.findings import Finding
 from fednas.data.loading import Simulation, draft_schema, load_simulation, load_site
-from fednas.data.sources import Source
+from fednas.data.sources import Source, as_list
 
-__all__ = ["Finding", "Simulation", "Source", "draft_schema", "load_simulation", "load_site"]
+__all__ = [
+    "Finding",
+    "Simulation",
+    "Source",
+    "as_list",
+    "draft_schema",
+    "load_simulation",
+    "load_site",
+]

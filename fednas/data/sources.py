@@ -32,6 +32,10 @@ _UTF_16 = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE  # its line ends are not sing
 _READERS = {b"PAR1": read_parquet, b"PK\x03\x04": read_workbook, b"\xd0\xcf\x11\xe0": read_workbook}
 
 
+def as_list(data: Source | list[Source] | None) -> list[Source]:
+    return [] if data is None else data if isinstance(data, list) else [data]
+
+
 def path_of(source: Source | None) -> Path | None:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
 

@@ -1,25 +1,19 @@
 """A run must go on with the rows that it began with, however often its site restarts."""
 
-import hashlib
 import json
 from pathlib import Path
 
-import numpy as np
-
 from fednas.files import write_whole
 from fednas.privacy.refusal import Code, Refusal
-from fednas.rows import SiteRows
+from fednas.rows import SiteRows, digest
 
 
 class RowsPin:
     """Keeps a digest of the rows at `path`. It never leaves the site."""
 
     def __init__(self, path: Path, rows: SiteRows) -> None:
-        digest = hashlib.sha256()
-        for array in rows.inputs, rows.targets, rows.folds:
-            digest.update(np.ascontiguousarray(array).data)
         self._path = path
-        self._own = json.dumps({"format": 1, "rows_sha256": digest.hexdigest()}).encode()
+        self._own = json.dumps({"format": 1, "rows_sha256": digest([rows])}).encode()
         self._pinned = path.read_bytes() if path.exists() else None
 
     def hold(self, *, begins: bool) -> None:

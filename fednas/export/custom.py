@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 import onnx
+import onnxruntime
 import torch
 
 from fednas.errors import UsageError
@@ -38,8 +39,6 @@ def add_module(graph: Builder, layer: Custom, weights: Mapping[str, Value], valu
 
 def check_export(layer: Custom) -> None:
     """A trace may fix the batch size, or one branch of an `if`. Find that out before training."""
-    import onnxruntime  # which no other part of a run needs
-
     module = layer.order.build()
     rows = torch.randn(7, layer.inputs, generator=torch.Generator().manual_seed(1))
     try:

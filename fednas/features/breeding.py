@@ -8,7 +8,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from fednas.features.formulas import BINARY, Formula, Operation
+from fednas.features.formulas import BINARY, Formula, Operation, evaluate
 
 LARGEST = 7  # nodes
 _ALIKE = 0.95
@@ -58,8 +58,7 @@ class Breeder:
 
     def novel(self, formulas: Sequence[Formula], known: Sequence[Formula]) -> list[Formula]:
         """Those that order the rows unlike any known one. Bins can bend a known one as well."""
-        values = torch.stack([one.evaluate(self.made_up_rows) for one in [*known, *formulas]])
-        values = values.nan_to_num()
+        values = evaluate([*known, *formulas], self.made_up_rows).nan_to_num()
         ranks = torch.searchsorted(values.sort().values, values).double().numpy()
         ranks -= ranks.mean(axis=1, keepdims=True)
         ranks /= np.linalg.norm(ranks, axis=1, keepdims=True) + 1e-9
@@ -68,7 +67,7 @@ class Breeder:
 
     def knots(self, formulas: Sequence[Formula], bins: int) -> np.ndarray:
         """Quantiles of each formula, guessed without asking the sites."""
-        values = torch.stack([formula.evaluate(self.made_up_rows) for formula in formulas])
+        values = evaluate(formulas, self.made_up_rows)
         levels = torch.linspace(0, 1, bins + 1, dtype=values.dtype).clamp(0.005, 0.995)
         return values.nanquantile(levels, dim=1).T.nan_to_num(0, 0, 0).numpy()
 

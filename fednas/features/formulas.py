@@ -1,5 +1,6 @@
 """Small expression trees over columns. They travel as data and are never run as code."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, Self
 
@@ -52,19 +53,6 @@ class Formula(Record):
     def columns(self) -> set[int]:
         return {node.column for node in self.nodes() if node.operation == "column"}
 
-    def evaluate(self, table: Tensor) -> Tensor:
-        """The value for each row of [rows, columns]; NaN where it is missing."""
-        values = [argument.evaluate(table) for argument in self.arguments]
-        match self.operation:
-            case "column":
-                return (table[:, self.column] - self.centre) / self.scale
-            case "log":
-                return (1 + values[0].abs()).log()
-            case "threshold":
-                return (values[0] > self.centre).to(table.dtype)
-            case _:
-                return BINARY[self.operation](*values)
-
     def text(self, names: Sequence[str]) -> str:
         """For people to read. z(x) is x in standard deviations from its mean."""
         plain = [argument.text(names) for argument in self.arguments]
@@ -84,3 +72,26 @@ class Formula(Record):
                 return f"{self.operation[:3]}({', '.join(plain)})"
             case _:
                 return f" {_SIGNS[self.operation]} ".join(wrapped)
+
+
+def evaluate(formulas: Sequence[Formula], table: Tensor) -> Tensor:
+    """[formulas, rows], from [rows, columns]; NaN where a value is missing."""
+
+    @functools.cache  # hundreds of formulas share a few leaves
+    def leaf(column: int, centre: float, scale: float) -> Tensor:
+        return (table[:, column] - centre) / scale
+
+    return torch.stack([_value(formula, leaf) for formula in formulas])
+
+
+def _value(formula: Formula, leaf: Callable[[int, float, float], Tensor]) -> Tensor:
+    values = [_value(argument, leaf) for argument in formula.arguments]
+    match formula.operation:
+        case "column":
+            return leaf(formula.column, formula.centre, formula.scale)
+        case "log":
+            return (1 + values[0].abs()).log()
+        case "threshold":
+            return (values[0] > formula.centre).to(values[0].dtype)
+        case _:
+            return BINARY[formula.operation](*values)

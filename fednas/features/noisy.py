@@ -5,7 +5,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import binary_propagation
 
 from fednas.features.cells import GRID, Cells, Floats
 from fednas.features.relevance import evidence
@@ -82,4 +81,6 @@ def relevance(sums: Floats, variance: Floats, noise: float) -> float:
 
 def _with_neighbours(clear: NDArray[np.bool_], strength: Floats) -> NDArray[np.bool_]:
     """Spreads from the clear cells for as long as the next one is not faint."""
+    from scipy.ndimage import binary_propagation  # slow to load, and only private runs need it
+
     return binary_propagation(clear, mask=clear | (strength > _BESIDE))

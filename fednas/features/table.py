@@ -5,7 +5,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from fednas.features.formulas import Formula
+from fednas.features.formulas import Formula, evaluate
 from fednas.records import Array, Record
 
 MISSING = -2  # the code of a missing category
@@ -27,8 +27,7 @@ class Terms(Record):
         chosen = table[:, torch.tensor(self.columns)]
         if not self.formulas:
             return chosen
-        built = torch.stack([formula.evaluate(table) for formula in self.formulas])
-        return torch.cat([chosen, built.T], dim=1)
+        return torch.cat([chosen, evaluate(self.formulas, table).T], dim=1)
 
     def only(self, positions: Array) -> "Terms":
         count = len(self.columns)

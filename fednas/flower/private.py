@@ -103,16 +103,15 @@ class Parcel:
     def __init__(self, client: Any, node: Node, head: Any, tree: Any) -> None:
         self._client, self._node, self._id = client, node, tree.object_id
         self.head = message_from_proto(head)  # the SuperLink checked this metadata
-        self._records = [one.object_id for content in tree.children for one in content.children]
+        self._record = next(inflatable_object.iterate_object_tree(tree)).object_id  # the innermost
 
     def open(self) -> Message | None:
         """The message, or None if it is too early. A broken one has an error or no records."""
         metadata, content = self.head.metadata, RecordDict()
-        if len(self._records) == 1 and not self.head.has_error():
-            (record,) = self._records
+        if not self.head.has_error():
             part = self._client.PullObject(
                 message_pb2.PullObjectRequest(
-                    node=self._node, run_id=metadata.run_id, object_id=record
+                    node=self._node, run_id=metadata.run_id, object_id=self._record
                 )
             )
             if not part.object_found:

@@ -1,5 +1,6 @@
 """The study: everything that defines a run, validated once, from a file, flags or keywords."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import model_validator
@@ -30,6 +31,11 @@ class Study(Roster, Schema, PrivacyOptions, SearchOptions, DataOptions):
     """Options, public schema and roster, under one flat set of keys."""
 
     format: Literal[1] = 1
+
+    @classmethod
+    def given(cls, study: "Study | str | Path | None") -> "Study":
+        """As an argument names it: itself, its file, or nothing for the defaults."""
+        return cls.read(study) if isinstance(study, str | Path) else study or cls()
 
     @model_validator(mode="after")
     def _metric_fits_task(self) -> Self:
@@ -70,5 +76,10 @@ class Study(Roster, Schema, PrivacyOptions, SearchOptions, DataOptions):
         return bool(self.code_width) and not self.unsupervised
 
     @property
+    def usual_metric(self) -> str:
+        """The one that every score of the task has, however brief."""
+        return _USUAL_METRICS[self.task or "classify"]
+
+    @property
     def judged_by(self) -> str:
-        return self.metric or _USUAL_METRICS[self.task or "classify"]
+        return self.metric or self.usual_metric

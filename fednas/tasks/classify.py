@@ -30,10 +30,6 @@ class Classify(Record):
         return len(self.priors)
 
     @property
-    def default_metric(self) -> str:
-        return "accuracy"
-
-    @property
     def ranked(self) -> list[int]:
         """What ranking metrics are about. Of two classes: the last, unless the first is rare."""
         if self.outputs > 2:

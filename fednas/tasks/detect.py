@@ -39,10 +39,6 @@ class Detect(Rebuilding):
         return decoys
 
     @property
-    def default_metric(self) -> str:
-        return "separation"
-
-    @property
     def groups(self) -> int:
         """Histograms: of rows without a label, and then of normal rows and of anomalies."""
         return 3 if self.labelled else 1

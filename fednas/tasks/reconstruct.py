@@ -58,10 +58,6 @@ class Reconstruct(Rebuilding):
     kind: Literal["reconstruct"] = "reconstruct"
     unit: PositiveFloat = 1.0  # the mean squared error that a loss of 1 stands for
 
-    @property
-    def default_metric(self) -> str:
-        return "mse"
-
     def examine(self, forward: Forward, inputs: Tensor) -> Tensor:
         """For each row its loss, the share of cells that it has, and each column's part in both."""
         errors = self.errors(forward, inputs)

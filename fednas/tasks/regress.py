@@ -29,10 +29,6 @@ class Regress(Record):
         return 1
 
     @property
-    def default_metric(self) -> str:
-        return "r2"
-
-    @property
     def balance(self) -> float:
         return 1.0
 

@@ -44,7 +44,7 @@ def compare_at_site(study: Study, site: SiteRows, model: TrainedModel) -> dict[s
     course = Course(plan.recipe, plan.longest, plan.batch)
     if course.seconds(model, rows, 2) > _MOST_SECONDS_AT_SITE:
         return None
-    metric = study.metric or model.task.default_metric
+    metric = study.judged_by
     examiner = Examiner(study, [site], metric)
     federated, alone = map(examiner.mark, (model, train_with_care(model, site, study, course)))
     if federated.score is None or alone.score is None:
@@ -61,7 +61,7 @@ def compare_at_site(study: Study, site: SiteRows, model: TrainedModel) -> dict[s
 def _compare(
     study: Study, sites: Sequence[SiteRows], winner: Finalist, deadline: Deadline
 ) -> dict[str, Any] | None:
-    model, metric = winner.model, study.metric or winner.model.task.default_metric
+    model, metric = winner.model, study.judged_by
     if model.features is None:  # an image network inherits its weights: no course repeats that
         return None
     if not winner.refitted or not winner.test or winner.test.metrics.get(metric) is None:

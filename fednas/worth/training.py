@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fednas.channel import Total
+from fednas.channel import Unmasked
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.optimiser import Adam, Recipe
 from fednas.model import TrainedModel
@@ -66,7 +66,7 @@ class _Trainer:
         splits: tuple[Split, ...],
     ) -> None:
         self._model, self._course, self._splits = model, course, splits
-        self._federation = Federation(_Unmasked(Stack(study, [site])))
+        self._federation = Federation(Unmasked(Stack(study, [site]), 1))
         self._rows = learning_rows(site)
         start = model.network.start(np.random.default_rng(study.seed))
         self._optimiser = Adam.start(np.tile(start, (len(splits), 1)))
@@ -92,13 +92,3 @@ class _Trainer:
 
     def _ask(self, part: Train | Score) -> Any:
         return self._federation.sum([part], self._model.features)[0]
-
-
-@dataclass(frozen=True)
-class _Unmasked:
-    """A channel to one site in this process."""
-
-    stack: Stack
-
-    def sum(self, request: bytes, size: int, *, everyone: bool = False, coarse: int = 0) -> Total:
-        return Total(self.stack.answer(request, 0).astype(np.float64), 1, 0, 0)

@@ -6,7 +6,8 @@ import torch
 
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.progress import Deadline
-from fednas.coordinator.stages import RunState, stages
+from fednas.coordinator.stages import stages
+from fednas.coordinator.state import RunState
 from fednas.data import load_simulation
 from fednas.spaces.autoencoder import AutoencoderSpace
 from fednas.study import Study

@@ -9,10 +9,10 @@ from fednas import UsageError, plugins
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.fitness import estimator_for
 from fednas.coordinator.fitness.estimator import Estimation
+from fednas.coordinator.groundwork import table_space
 from fednas.coordinator.plan import plan_for_table
 from fednas.coordinator.progress import Deadline
 from fednas.coordinator.search import Search, found, search
-from fednas.coordinator.stages import table_space
 from fednas.evolution import Genome
 from fednas.evolution.random_search import RandomSearch
 from tests.support import Clear, mixed_table, profiled

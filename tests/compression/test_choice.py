@@ -9,10 +9,7 @@ from fednas.coordinator.outcome import Trial
 from fednas.evolution.genome import Genome
 from fednas.evolution.strategy import Candidate
 from fednas.study import Study
-from fednas.tasks import Classify, Regress
 from fednas.tasks.scores import Scores
-
-CLASSIFY, REGRESS = Classify(priors=(0.5, 0.5)), Regress(centre=0, scale=1)
 
 
 def scores(loss, **metrics):
@@ -30,14 +27,14 @@ def scores(loss, **metrics):
     ],
 )
 def test_a_score_may_fall_by_half_a_point(loss, accuracy, tolerance, admitted):
-    rule = Tolerance.of(Study(tolerance=tolerance), CLASSIFY)
+    rule = Tolerance.of(Study(task="classify", tolerance=tolerance))
     assert rule.admits(scores(loss, accuracy=accuracy), scores(0.1, accuracy=0.9)) == admitted
 
 
 @pytest.mark.parametrize(("rise", "admitted"), [(1.009, True), (1.011, False)])
 def test_an_error_may_rise_by_a_hundredth(rise, admitted):
     original, smaller = scores(0.2, mse=5e6, r2=0.8), scores(0.2 * rise, mse=5e6 * rise, r2=0.798)
-    assert Tolerance.of(Study(), REGRESS).admits(smaller, original) == admitted
+    assert Tolerance.of(Study(task="regress")).admits(smaller, original) == admitted
 
 
 def test_each_rung_gets_a_candidate_near_it_though_a_ruined_one_is_far_smaller():

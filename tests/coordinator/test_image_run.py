@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 import fednas
 import fednas.cli.predict
 from fednas.cli import app
-from fednas.coordinator import pipeline
+from fednas.coordinator import pipeline, progress
 from fednas.coordinator.federation import Federation
-from fednas.coordinator.images import sizing, stint
+from fednas.coordinator.images import sizing
 from fednas.coordinator.images.flips import harmless_flips, is_same
 from fednas.coordinator.orthogonal import evened
 from fednas.coordinator.profile import Profile
@@ -159,7 +159,7 @@ def test_a_flip_must_be_shown_to_be_harmless():
 
 def test_evened_matrices_keep_their_directions():
     left, _, right = torch.linalg.svd(torch.randn(6, 20, generator=torch.manual_seed(0)), False)
-    found = left.T @ evened(left * torch.logspace(3, 1, 6) @ right) @ right.T
+    found = left.T @ evened((left * torch.logspace(3, 1, 6) @ right)[None])[0] @ right.T
     torch.testing.assert_close(found, torch.eye(6), atol=0.35, rtol=0)
 
 
@@ -172,9 +172,9 @@ class Clock:
 
 @pytest.mark.parametrize(("seconds", "rounds"), [(0.01, 50), (1.0, 11), (100, 2)])
 def test_a_stint_ends_with_its_rounds_or_its_time(monkeypatch, seconds, rounds):
-    monkeypatch.setattr(stint.time, "monotonic", clock := Clock())
+    monkeypatch.setattr(progress.time, "monotonic", clock := Clock())
     shares = []
-    for share in stint.Stint().turns(50, Deadline(10.5)):
+    for share in progress.Stint().turns(50, Deadline(10.5)):
         shares.append(share)
         clock.now += seconds
     assert len(shares) == rounds

@@ -6,8 +6,8 @@ import pytest
 
 import fednas
 from fednas.coordinator.folder import RunFolder
-from fednas.coordinator.pipeline import load_state
 from fednas.coordinator.private.allotment import Allotment
+from fednas.coordinator.state import load_state
 from fednas.privacy.budget import Budget
 from fednas.privacy.ledger import Ledger
 from fednas.simulation import run_new

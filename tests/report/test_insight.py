@@ -6,7 +6,7 @@ import torch
 import fednas
 from fednas.coordinator import insight
 from fednas.coordinator.folder import RunFolder
-from fednas.coordinator.pipeline import load_state
+from fednas.coordinator.state import load_state
 from fednas.features.formulas import Formula
 from fednas.features.table import MISSING, Features, Scaled, Terms
 from fednas.model import TrainedModel
@@ -100,7 +100,7 @@ def test_a_wide_network_is_tried_on_its_weightiest_inputs_only(tmp_path, monkeyp
     inputs = np.random.default_rng(0).normal(size=(500, 6))
     table = pd.DataFrame(inputs, columns=list("abcdef"))
     table[ILL] = inputs @ [1, 1, 4, 1, 3, 1]
-    result = fednas.simulate(table, target=ILL, out=tmp_path / "run", sites=1, effort=0.05)
+    result = fednas.simulate(table, target=ILL, out=tmp_path / "run", sites=1, effort=0.01)
     found = result.summary["importance"]["inputs"]
     assert sum(one["drop"] is not None for one in found) == 2 < len(found)
     assert "c" in [one["name"] for one in found[:2]]

@@ -7,8 +7,8 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from fednas.coordinator.fitness.supernet import step_supernet
+from fednas.coordinator.groundwork import table_space
 from fednas.coordinator.optimiser import Adam, Recipe
-from fednas.coordinator.stages import table_space
 from fednas.coordinator.subnets import Update
 from fednas.evolution.genome import Genome
 from fednas.export.graph import to_onnx

@@ -29,9 +29,8 @@ def profile_columns(state: Profile, federation: Federation, study: Study) -> Rou
     if levels.any() and not state.shares:
         parts = category_histograms(levels, Split())
         for part, tables in zip(parts, federation.sum(parts), strict=True):
-            for column, counts in zip(part.terms.columns, tables[:, 1:-1, 0], strict=True):
-                counts = counts.clip(min=1e-9)  # noise can make one negative
-                state.shares[int(column)] = counts / counts.sum()
+            for column, table in zip(part.terms.columns, tables, strict=True):
+                state.count_codes(column, table)
         yield Note()
 
 

@@ -52,7 +52,7 @@ def of_table(study: Study, profile: Profile, scaled: Scaled) -> Subject:
     assert profile.numbers is not None
     levels, numeric = levels_of(study), scaled.terms.columns
     categorical = np.flatnonzero(levels)
-    shares = [profile.shares[int(column)] for column in categorical]
+    shares = list(map(profile.known_shares, categorical.tolist()))
     # An indicator's error counts by half, so a wrong category is an error of 1 in the file's units.
     variances, varies = np.zeros(len(levels)), np.zeros(len(levels), bool)
     variances[numeric] = scaled.scale**2
@@ -137,7 +137,8 @@ def _swaps(profile: Profile, scaled: Scaled, rng: Generator) -> Array:
     decoys = np.zeros((_patterns(columns), columns))
     for column, cells in zip(profile.numbers.terms.columns, profile.numbers.cells(), strict=True):
         decoys[:, column] = cells.quantiles(rng.random(len(decoys)))
-    for column, shares in profile.shares.items():
+    for column in profile.shares:
+        shares = profile.known_shares(column)
         decoys[:, column] = rng.choice(len(shares), len(decoys), p=shares)
     is_kept = rng.random(decoys.shape).argsort(axis=1) >= math.ceil(_CORRUPTED * columns)
     return np.where(is_kept, np.nan, (decoys - scaled.centre) / scaled.scale).astype(np.float32)

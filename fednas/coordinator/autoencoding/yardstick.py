@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from fednas.coordinator import choice
-from fednas.coordinator.entrant import Entrant
+from fednas.coordinator.entrant import Entrant, validating
 from fednas.coordinator.federation import Federation, PrivateFederation
 from fednas.coordinator.finish import Finish, conclude
 from fednas.coordinator.fit import Fit
 from fednas.coordinator.plan import Plan
 from fednas.coordinator.progress import Note, Rounds
 from fednas.evolution.genome import Gene
-from fednas.requests.learning import Score
 from fednas.spaces.autoencoder import AutoencoderSpace
+from fednas.spaces.space import Space
 
 PCA = "pca"
 
@@ -22,7 +22,7 @@ def enter_pca(
     curve: dict[int, float | None],
     fit: Fit,
     federation: Federation,
-    space: AutoencoderSpace,
+    space: Space,
     plan: Plan,
 ) -> Rounds:
     """Fills `curve` with its score by width. At the choice's width, it is the baseline."""
@@ -34,12 +34,12 @@ def enter_pca(
     for entrant in entrants:
         assert entrant.scores is not None
         own = int(entrant.genome.genes["code"])
-        curve[own] = entrant.scores.metrics.get(space.task.default_metric)
+        curve[own] = entrant.scores.metrics.get(space.study.usual_metric)
         entrant.baseline = PCA if own == width else None
     yield Note(done=1)
 
 
-def refit_pca(finish: Finish, entrants: Sequence[Entrant], space: AutoencoderSpace) -> None:
+def refit_pca(finish: Finish, entrants: Sequence[Entrant], space: Space) -> None:
     """The components of all rows are known already."""
     for entrant in entrants:
         if is_pca(entrant) and entrant.number not in finish.refitted:
@@ -51,7 +51,7 @@ def conclude_privately(
     finish: Finish,
     fit: Fit,
     federation: PrivateFederation,
-    space: AutoencoderSpace,
+    space: Space,
     plan: Plan,
     leader: Entrant,
 ) -> Rounds:
@@ -69,7 +69,8 @@ def is_pca(entrant: Entrant) -> bool:
     return entrant.recipe.rate == 0
 
 
-def _pca(width: Gene, fit: Fit, space: AutoencoderSpace, plan: Plan) -> Entrant:
+def _pca(width: Gene, fit: Fit, space: Space, plan: Plan) -> Entrant:
+    assert isinstance(space, AutoencoderSpace)
     genome, recipe = space.pca(width), plan.recipe.model_copy(update={"rate": 0.0})
     weights = np.stack([space.start(space.network(genome), fold) for fold in range(fit.folds)])
     entrant = Entrant(
@@ -79,20 +80,7 @@ def _pca(width: Gene, fit: Fit, space: AutoencoderSpace, plan: Plan) -> Entrant:
     return entrant
 
 
-def _score(
-    entrants: Sequence[Entrant], federation: Federation, space: AutoencoderSpace, plan: Plan
-) -> None:
-    parts = [
-        Score(
-            network=space.network(one.genome),
-            weights=one.weights,
-            splits=tuple(
-                plan.validation(fold, plan.final_rows) for fold in range(len(one.weights))
-            ),
-            task=space.task,
-        )
-        for one in entrants
-        if one.weights is not None
-    ]
+def _score(entrants: Sequence[Entrant], federation: Federation, space: Space, plan: Plan) -> None:
+    parts = [validating(one.genome, np.asarray(one.weights), space, plan) for one in entrants]
     for entrant, scores in zip(entrants, federation.sum(parts, space.features), strict=True):
         entrant.scores = scores

@@ -98,7 +98,7 @@ def summarise_compression(outcome: Outcome, study: Study) -> dict[str, Any]:
 
 
 def _verdict(outcome: Outcome, study: Study, ratio: float) -> str:
-    account, tolerance = outcome.compression, Tolerance.of(study, outcome.winner.model.task)
+    account, tolerance = outcome.compression, Tolerance.of(study)
     assert account is not None
     if account.original is None:
         return "Not compressed: " + {

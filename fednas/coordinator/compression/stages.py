@@ -19,11 +19,10 @@ from fednas.coordinator.compression.trials import Trials, best
 from fednas.coordinator.entrant import Entrant
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.finish import Finish
-from fednas.coordinator.images.stint import Stint
 from fednas.coordinator.optimiser import Recipe
 from fednas.coordinator.outcome import Account
 from fednas.coordinator.plan import Plan
-from fednas.coordinator.progress import Deadline, Note, Rounds
+from fednas.coordinator.progress import Deadline, Note, Rounds, Stint
 from fednas.model import TrainedModel
 from fednas.records import Array, Record
 from fednas.spaces.space import Space
@@ -116,7 +115,7 @@ class Compressor:
         original, trials = state.trials.check(teachers, teaching, self._schedule.rows, study)
         chosen = best(trials, forced=not fits(source.model, study))
         state.account = Account(reason="tried", before=original, trials=trials, chosen=chosen)
-        if chosen:  # the first is plain rounding, which has no student
-            state.student = state.trials.students[0][chosen - 1].on_all_rows()
+        if chosen is not None and (student := state.trials.student(chosen)):
+            state.student = student.on_all_rows()
         state.trials = None
         yield Note(done=1)

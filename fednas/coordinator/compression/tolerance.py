@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Self
 
 from fednas.study import Study
-from fednas.tasks import Task
 from fednas.tasks.scores import Scores
 
 _ERRORS = {
@@ -25,8 +24,8 @@ class Tolerance:
     amount: float  # points of a score, or percent of an error
 
     @classmethod
-    def of(cls, study: Study, task: Task) -> Self:
-        metric = study.metric or task.default_metric
+    def of(cls, study: Study) -> Self:
+        metric = study.judged_by
         usual = _PERCENT if metric in _ERRORS else _POINTS
         return cls(
             _ERRORS.get(metric, metric), usual if study.tolerance is None else study.tolerance

@@ -10,10 +10,9 @@ from fednas.compression.shrinker import Shrinker
 from fednas.compression.size import file_bytes, fits, only_rounded
 from fednas.coordinator.compression.teaching import Student, Teaching
 from fednas.coordinator.compression.tolerance import Tolerance
-from fednas.coordinator.images.stint import Stint
 from fednas.coordinator.optimiser import Recipe
 from fednas.coordinator.outcome import Trial
-from fednas.coordinator.progress import Deadline, Note, Rounds
+from fednas.coordinator.progress import Deadline, Note, Rounds, Stint
 from fednas.evolution.genome import Genome
 from fednas.model import TrainedModel
 from fednas.records import Record
@@ -52,6 +51,10 @@ class Trials(Record):
             teaching.teach(pairs, recipe, 1 - before)
             yield Note(self.stint.done)
 
+    def student(self, trial: int) -> Student | None:
+        """The first fold's, by its place among those that `check` gives. Rounding has none."""
+        return self.students[0][trial - 1] if trial else None
+
     def check(
         self, teachers: Sequence[TrainedModel], teaching: Teaching, rows: int, study: Study
     ) -> tuple[Scores, list[Trial]]:
@@ -61,7 +64,7 @@ class Trials(Record):
         for students in zip(*self.students, strict=True):
             groups += [[one.cut for one in students], [one.model() for one in students]]
         results = teaching.score(groups, rows)
-        tolerance = Tolerance.of(study, teachers[0].task)
+        tolerance = Tolerance.of(study)
         genomes = [Cuts.of(teachers[0].network).uniform(bits=8), *self.genomes]
         rounds = [0, *(int(student.optimiser.steps) for student in self.students[0])]
         return results[0], [

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fednas.coordinator.entrant import training
 from fednas.coordinator.fitness.estimator import Estimate, Estimator
 from fednas.coordinator.optimiser import Adam, Recipe, paces
 from fednas.coordinator.subnets import Overlap, Update
 from fednas.evolution.genome import Genome
 from fednas.networks.network import Weights
 from fednas.records import Array
-from fednas.requests.learning import Train
 
 
 class SharedWeights(Estimator):
@@ -29,21 +29,12 @@ class SharedWeights(Estimator):
         trained = anchor + [genomes[at] for at in rng.permutation(len(genomes))[:count]]
         places = [space.positions(genome) for genome in trained]
         scoring = list(map(self._scoring, genomes, weights))
-        training = [
-            Train(
-                network=space.network(genome),
-                weights=supernet.weights[at][None],
-                splits=self._training,
-                task=space.task,
-                local=plan.recipe.local(plan.batch),
-                rows=plan.rows,
-            )
+        parts = [
+            training(genome, supernet.weights[at][None], self._training, space, plan)
             for genome, at in zip(trained, places, strict=True)
         ]
-        updates, scores = self._federation.train_subnets(training, scoring, space.features)
-        step_supernet(
-            supernet, places, updates, [paces(part.network) for part in training], plan.recipe
-        )
+        updates, scores = self._federation.train_subnets(parts, scoring, space.features)
+        step_supernet(supernet, places, updates, [paces(one.network) for one in parts], plan.recipe)
         self._count(trained, len(scoring))
         return list(map(Estimate, scores, weights))
 

@@ -11,21 +11,19 @@ import numpy as np
 from pydantic import Field
 
 from fednas.coordinator import choice
-from fednas.coordinator.entrant import Entrant, train_round
+from fednas.coordinator.entrant import Entrant, train_round, training
 from fednas.coordinator.federation import Federation
 from fednas.coordinator.finish import Finish, conclude
 from fednas.coordinator.fit import Fit
 from fednas.coordinator.images.flips import harmless_flips
-from fednas.coordinator.images.stint import Stint
 from fednas.coordinator.optimiser import Adam
 from fednas.coordinator.plan import Plan
-from fednas.coordinator.progress import Deadline, Note, Rounds
+from fednas.coordinator.progress import Deadline, Note, Rounds, Stint
 from fednas.coordinator.search import Search, search
 from fednas.coordinator.subnets import Overlap
 from fednas.evolution.genome import Genome
 from fednas.evolution.strategy import front
 from fednas.records import Record
-from fednas.requests.learning import Score, Train
 from fednas.requests.part import Split
 from fednas.spaces.image import ImageSpace
 from fednas.spaces.space import Space
@@ -33,6 +31,7 @@ from fednas.spaces.space import Space
 # Shares of the run. A round of the heat trains several networks, which cost about three.
 WARM_UP, GENERATIONS, HEAT, LONG, REFIT = 0.1, 0.06, 0.12, 0.47, 0.25
 HEAT_COST = 3
+BESIDE_COMPRESSION = 0.72  # of a time limit, for all other stages
 _FAVOURITE_EVERY = 3  # rounds of the warm-up
 _CHECKS = 8  # in the long run
 _LINEAR_UNTIL = 2 / _CHECKS
@@ -93,8 +92,6 @@ class Course:
 
     def refit(self, state: Finish, deadline: Deadline) -> Rounds:
         """The choice goes on from its best check, on validation rows too, until its rate is 0."""
-        if state.outcome:
-            return
         entrants, stint = self._fit.entrants, self._progress.refit
         winner = choice.choose(entrants, self._space)
         if not state.started:
@@ -134,24 +131,17 @@ class Course:
         """A kernel's step is orthogonalised in its subnet's shape, so each subnet takes its own."""
         space, plan = self._space, self._plan
         places = list(map(space.positions, genomes))
-        training = [
-            Train(
-                network=space.network(genome),
-                weights=supernet.weights[at][None],
-                splits=_HELD_OUT,
-                task=space.task,
-                local=plan.recipe.local(plan.batch),
-                rows=plan.rows,
-            )
+        parts = [
+            training(genome, supernet.weights[at][None], _HELD_OUT, space, plan)
             for genome, at in zip(genomes, places, strict=True)
         ]
-        updates, _ = self._federation.train_subnets(training, [], None)
+        updates, _ = self._federation.train_subnets(parts, [], None)
         overlap, gradient = Overlap(places, updates), np.zeros_like(supernet.weights)
         gradient[overlap.touched] = overlap.gradient
         starts = [
             Adam(moments=supernet.moments.take(at, 1), steps=supernet.steps[at]) for at in places
         ]
-        for own, at, part, update in zip(starts, places, training, updates, strict=True):
+        for own, at, part, update in zip(starts, places, parts, updates, strict=True):
             if update.share:
                 own.step(gradient[at], part.network, plan.recipe)
                 supernet.moments[:, at], supernet.steps[at] = own.moments, own.steps
@@ -177,7 +167,8 @@ class Course:
         networks = [one for one in entrants if one.baseline != "linear"]
         runner = choice.choose(networks, space)
         if has_flips := isinstance(space, ImageSpace):
-            flips = harmless_flips(runner.model(space), self._validation(), self._federation)
+            validation = self._plan.validation(0, self._plan.final_rows)
+            flips = harmless_flips(runner.model(space), validation, self._federation)
             runner.genome = runner.genome.changed(**dict.fromkeys(flips, True))
         for entrant in networks:
             entrant.optimiser = entrant.optimiser if entrant is runner else None
@@ -195,16 +186,7 @@ class Course:
     ) -> None:
         """One round at this share of the full rate. Each entrant keeps its best check."""
         space, plan = self._space, self._plan
-        scoring = [
-            Score(
-                network=space.network(one.genome),
-                weights=one.optimiser.average.copy(),
-                splits=(self._validation(),),
-                task=space.task,
-            )
-            for one in entrants
-            if check and one.optimiser
-        ]
+        scoring = [one.check(space, plan) for one in entrants if check]
         slowed = plan.recipe.model_copy(update={"rate": share * plan.recipe.rate})
         running = [one.model_copy(update={"recipe": slowed}) for one in entrants]
         results = train_round(running, splits, self._federation, space, plan, scoring)
@@ -212,9 +194,6 @@ class Course:
             # The later of two checks that cannot be told apart has learnt more.
             if entrant.scores is None or scores.loss < entrant.loss + scores.loss_error / 2:
                 entrant.rounds, entrant.scores, entrant.weights = entrant.age, scores, part.weights
-
-    def _validation(self) -> Split:
-        return self._plan.validation(0, self._plan.final_rows)
 
     def _note(self) -> Note:
         progress, entrants, space = self._progress, self._fit.entrants, self._space

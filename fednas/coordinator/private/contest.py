@@ -176,7 +176,7 @@ class Contest:
                 weights=np.array(one.weights),
                 splits=(Split(folds=(0,)),),
                 task=space.task,
-                full=space.study.metric not in (None, space.task.default_metric),
+                full=space.study.judged_by != space.study.usual_metric,
             )
             for one in entrants
         ]

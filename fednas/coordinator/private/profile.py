@@ -4,7 +4,7 @@ import numpy as np
 
 from fednas.coordinator.federation import PrivateFederation
 from fednas.coordinator.private.allotment import CENSUS, MOST_FOR_PROFILE, ROUGH, SHARP, Allotment
-from fednas.coordinator.profile import Profile, levels_of, undescribed
+from fednas.coordinator.profile import FEWEST_ROWS, Profile, levels_of, undescribed
 from fednas.coordinator.progress import Note, Rounds
 from fednas.features import noisy
 from fednas.features.cells import GRID, Cells, Spread, padded
@@ -17,28 +17,27 @@ from fednas.requests.statistics import Census, Histogram
 from fednas.rows import UNSEEN
 from fednas.study import Study
 
-_FEWEST_ROWS = 10
 _MOST_PASSES = 12
 _RELEVANCE_BINS = 3
 _MOST_BINNED = 32  # terms
 _CLEAR = 3.0  # standard deviations of noise
 
 
-def count_rows(state: Profile, federation: PrivateFederation, study: Study) -> Rounds:
+def count_rows(state: Profile, federation: PrivateFederation, study: Study, classes: int) -> Rounds:
     if state.rows:
         return
     federation.price = CENSUS
-    ((folds, classes),) = federation.sum([Census(classes=len(study.classes))])
+    ((folds, by_class),) = federation.sum([Census(classes=classes)])
     assert federation.last is not None
     # Two counts of the same rows, each weighted against the number of noisy terms in it.
-    counts = [one for one in (folds[:-1], classes) if len(one)]
+    counts = [one for one in (folds[:-1], by_class) if len(one)]
     rows = np.average([one.sum() for one in counts], weights=[1 / len(one) for one in counts])
-    state.sites, state.rows = federation.last.sites, max(round(rows), _FEWEST_ROWS)
+    state.sites, state.rows = federation.last.sites, max(round(rows), FEWEST_ROWS)
     (noise,) = federation.deviations
     has_test = study.test_fraction > 0 or study.test is not None or folds[-1] > _CLEAR * noise
     state.test_rows = max(round(folds[-1]), 1) if has_test else 0
-    classes = classes.clip(min=noise / 4)
-    state.classes = tuple((classes * state.rows / max(classes.sum(), 1e-9)).tolist())
+    by_class = by_class.clip(min=noise / 4)
+    state.classes = tuple((by_class * state.rows / max(by_class.sum(), 1e-9)).tolist())
     yield Note()
 
 
