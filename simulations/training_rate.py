@@ -42,10 +42,12 @@ class Case(NamedTuple):
     shape: tuple[int, ...]  # of a row
     steps: int
     batch: int = 32
+    folds: int = 1  # networks that train side by side
 
 
 CASES = [
     *(Case(sites, (20,), steps) for sites in (10, 100) for steps in (1, 4, 32)),
+    Case(10, (20,), 1, 200, folds=5),  # as in a default run
     Case(10, (1000,), 1, 256),
     Case(10, (1000,), 8),
     Case(10, IMAGE, 1),
@@ -109,12 +111,12 @@ def plain(sites, case):
                 before.grad += (before.data - after.data) / len(tensors)
         server.step()
 
-    return one_round
+    return lambda: [one_round() for _ in range(case.folds)]
 
 
 def stacked(sites, case, *, masked):
     network, channels = networks(case.shape)[0], []
-    adam = Adam.start(network.start(np.random.default_rng(0))[None])
+    adam = Adam.start(np.tile(network.start(np.random.default_rng(0)), (case.folds, 1)))
     # The local engine has nothing to shut down, so its channel outlives the call.
     federate(Study(device="cpu", secure_aggregation=masked), sites, Stack, channels.append)
     federation = Federation(*channels)
@@ -123,7 +125,7 @@ def stacked(sites, case, *, masked):
         part = Train(
             network=network,
             weights=adam.weights,
-            splits=(Split(),),
+            splits=(Split(),) * case.folds,
             task=Classify(priors=(0.5, 0.5)),
             local=LocalTraining(batch=case.batch, steps=case.steps, rate=RATE),
             rows=ROWS * len(sites),
@@ -151,17 +153,17 @@ def main():
     square = torch.randn(2048, 2048)
     peak = 2048**3 * max(rounds_a_second(lambda: square @ square) for _ in turns)
     print(f"The peak is {peak / 1e9:.0f} billion multiply-accumulates a second.")
-    print("| Sites | Row | Steps x batch | Rows a second | Times the loop | Of peak | Masks add |")
+    print("| Sites | Row | Steps x batch | Folds | Rows a second | Times | Of peak | Masks add |")
     for case in CASES:
         sites, network = made_up(case, rng), networks(case.shape)[0]
         rivals = [plain(sites, case), *(stacked(sites, case, masked=on) for on in (True, False))]
         peer, ours, clear = np.transpose([list(map(rounds_a_second, rivals)) for _ in turns])
-        rows = np.median(ours) * case.sites * case.steps * case.batch
+        rows = np.median(ours) * case.sites * case.steps * case.batch * case.folds
         macs = 3 * network.macs() - next(filter(None, (one.macs() for one in network.layers)))
         print(
             f"| {case.sites} | {' x '.join(map(str, case.shape))} | {case.steps} x {case.batch} "
-            f"| {rows:,.0f} | {np.median(ours / peer):.2f} | {rows * macs / peak:.0%} "
-            f"| {np.median(clear / ours) - 1:.0%} |",
+            f"| {case.folds} | {rows:,.0f} | {np.median(ours / peer):.2f} "
+            f"| {rows * macs / peak:.0%} | {np.median(clear / ours) - 1:.0%} |",
             flush=True,
         )
 

@@ -39,7 +39,8 @@ class Continuous:
         if self._waiting:
             return
         if self._infills is not None:
-            self._algorithm.tell(infills=self._infills)
+            with np.errstate(over="ignore"):  # harmless, in the inertia of a swarm that has met
+                self._algorithm.tell(infills=self._infills)
         self._waiting = self._next()
         if len(self._waiting) + len(self._algorithm.pop) <= self._most:
             self._waiting += [one for one in self._algorithm.pop if one.get("genome")]

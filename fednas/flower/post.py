@@ -1,8 +1,8 @@
 """Messages out and replies in, over a Grid that may lose, delay or repeat either."""
 
+import itertools
 import math
 import time
-import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
@@ -18,6 +18,7 @@ _LOOK_EVERY = 0.5  # seconds between looks at who is online, and at what is due
 _AFTER_LOSS = 1.0  # seconds until a message that is known to be lost is sent again
 _AFTER_SILENCE = 30.0  # the same for one that may be lost; it doubles, as the site may be slow
 _REFUSALS = frozenset(Code)
+_NUMBERS = itertools.count()  # of messages; a real SuperLink gives each its own id instead
 
 
 class Clock(Protocol):
@@ -106,7 +107,7 @@ class Post:
     def _message(self, site: int) -> Message:
         metadata = Metadata(
             run_id=self._run_id,
-            message_id=uuid.uuid4().hex,
+            message_id=str(next(_NUMBERS)),
             src_node_id=COORDINATOR,
             dst_node_id=self._nodes[site],
             reply_to_message_id="",

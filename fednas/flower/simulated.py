@@ -23,20 +23,18 @@ RUN_ID = 1
 _FIRST_NODE = COORDINATOR + 1
 
 # One machine pays for every site's masks, and all pairs cost the square of their number.
-_ALL_PAIRS_UP_TO = 32
-_REACH = 8
+_REACH = 5
 
 
 def enrol(names: Sequence[str], *, masked: bool, groups: int = 1) -> tuple[Terms, dict[int, bytes]]:
     """Terms for a simulation, and the private identity of each of its nodes."""
     keys = [Ed25519PrivateKey.generate() for _ in names]
-    reach = None if len(names) <= _ALL_PAIRS_UP_TO else _REACH
     terms = Terms(
         study=os.urandom(32),
         names=tuple(names),
         identities=tuple(key.public_key().public_bytes_raw() for key in keys),
         min_sites=len(names),
-        reach=reach if masked else 0,
+        reach=_REACH if masked else 0,
         groups=groups,
     )
     return terms, {node: key.private_bytes_raw() for node, key in enumerate(keys, _FIRST_NODE)}

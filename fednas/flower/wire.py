@@ -1,7 +1,6 @@
 """The protocol's values as Flower records: one flat record a message, as each costs a request."""
 
-import dataclasses
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from flwr.app import ConfigRecord, RecordDict
 
@@ -21,23 +20,23 @@ def write(terms: Terms, body: Greeting | Round | Share | None = None) -> RecordD
     return RecordDict({RECORD: ConfigRecord({"version": VERSION, "study": terms.study, **fields})})
 
 
-def check(terms: Terms, content: RecordDict) -> ConfigRecord:
-    """The record, if it is of this version and study. Raises Refusal."""
+def check(terms: Terms, content: RecordDict) -> dict[str, Any]:
+    """The record's fields, if it is of this version and study. Raises Refusal."""
     record = content.get(RECORD)
     if not isinstance(record, ConfigRecord):
         raise Refusal(Code.REQUEST)
-    if record.get("version") != VERSION:
+    fields = dict(record.items())
+    if fields.pop("version", None) != VERSION:
         raise Refusal(Code.VERSION)
-    if record.get("study") != terms.study:
+    if fields.pop("study", None) != terms.study:
         raise Refusal(Code.STUDY)
-    return record
+    return fields
 
 
 def read(terms: Terms, content: RecordDict, kind: type[Body]) -> Body:
-    record = check(terms, content)
-    values = {}
-    for field in dataclasses.fields(kind):
-        value = values[field.name] = record.get(field.name)
-        if type(value) is not field.type or (type(value) is int and not 0 <= value < 2**62):
-            raise Refusal(Code.REQUEST)
-    return kind(**values)  # type: ignore[arg-type]
+    fields = check(terms, content)
+    if {name: type(value) for name, value in fields.items()} != kind.__annotations__:
+        raise Refusal(Code.REQUEST)
+    if not all(0 <= value < 2**62 for value in fields.values() if type(value) is int):
+        raise Refusal(Code.REQUEST)
+    return kind(**fields)

@@ -10,7 +10,7 @@ WORD = np.dtype("<i8")
 Words = NDArray[np.int64]
 CHUNK = 1 << 15  # values that stay in the cache while they are worked on
 
-_HALF = np.dtype("<i4")
+_HALF, _UNSIGNED = np.dtype("<i4"), np.dtype("<u4")
 _ONE = {WORD: 2.0**30, _HALF: 2.0**24}
 
 
@@ -45,15 +45,16 @@ class Layout:
             raise OverflowError(f"a value is not finite, or not within ±{self.limit():.3g}")
         if not self._round(values[: self.coarse], halves):
             raise TooWide
-        halves.view("<u4")[:] += self._bound(_HALF)
-        out[-1] = out[:-1].sum()
+        shifted = halves.view(_UNSIGNED)
+        shifted += self._bound(_HALF)
+        out[-1] = np.add.reduce(out[:-1])
 
     def decode(self, total: Words) -> NDArray[np.float64]:
         """Raises ValueError unless the sites' words add up to their sums."""
         if total[:-1].sum() != total[-1]:
             raise ValueError("the masks did not cancel")
         halves, wholes = self._split(total)
-        centred = (halves.view("<u4") - self.sites * self._bound(_HALF) % 2**32).view(_HALF)
+        centred = (halves.view(_UNSIGNED) - self.sites * self._bound(_HALF) % 2**32).view(_HALF)
         values = np.empty(self.size)
         np.multiply(centred, 1 / _ONE[_HALF], out=values[: self.coarse])
         np.multiply(wholes, 1 / _ONE[WORD], out=values[self.coarse :])

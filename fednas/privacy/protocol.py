@@ -23,6 +23,7 @@ _OFFER_BYTES = _KEY_BYTES + 64
 _ABSENT = bytes(_OFFER_BYTES)
 
 
+@functools.cache
 def label(purpose: str) -> bytes:
     """A prefix that keeps a signature, hash or key from serving any other purpose."""
     return f"fednas secure sum {VERSION}: {purpose}\0".encode()

@@ -21,7 +21,7 @@ RowLosses = Callable[[Tensor, slice, Pass], Tensor]
 
 
 @torch.backends.cudnn.flags(enabled=True, deterministic=True)  # or a seed would not fix the model
-def train(part: Train, losses: RowLosses, batches: Batches, tiling: Tiling, seed: int) -> Tensor:
+def train(part: Train, losses: RowLosses, batches: Batches, tiling: Tiling) -> Tensor:
     """[sites, replicas * (parameters + 1)]: each weighted mean gradient, then its weight.
 
     Nothing in here makes the host wait for the device.
@@ -36,7 +36,7 @@ def train(part: Train, losses: RowLosses, batches: Batches, tiling: Tiling, seed
         for step, rows in enumerate(batches.rows[:, members], start=1):
             leaf, gradient = weights.detach().requires_grad_(), None
             for piece in pieces:
-                generator.manual_seed(seed + step)  # so the tiling does not change what is drawn
+                generator.manual_seed(batches.seed + step)  # so the tiling changes no draw
                 named = part.network.tensors(leaf)
                 run = Pass(named, generator, local.input_noise, local.dropout, local.batch, piece)
                 loss = losses(rows[:, piece], members, run) * batches.weights[members, piece]

@@ -46,12 +46,12 @@ class Learning:
         key = (part.splits, part.local.batch, part.local.steps)
         if key not in self._batches:
             self._batches[key] = store.sampler.draw(*key, self._seed)
-        batches, seed = self._batches[key], np.random.SeedSequence(self._seed).generate_state(1)[0]
+        batches = self._batches[key]
         part, read = store.shortcut(part, self._features, batches.rows.numel())
         losses, running = self._losses(part, read), part.network
         if isinstance(part, Distil):
             running = Network(layers=(running, part.teacher))
-        compute = functools.partial(kernel.train, part, losses, batches, seed=int(seed))
+        compute = functools.partial(kernel.train, part, losses, batches)
         return store.room.fit(compute, running)
 
     def score(self, part: Score) -> Tensor:

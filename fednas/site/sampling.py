@@ -28,6 +28,7 @@ class Batches:
     weights: Tensor  # [sites * replicas, batch], adding up to 1 where there are rows
     sizes: Tensor  # [sites * replicas]: the rows that each was drawn from
     counts: list[int]  # the rows of each batch that are not padding
+    seed: int  # of the noise and dropout that go with them
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,10 @@ class _Deck:
 
     rows: Rows
     starts: Rows  # [sites * splits, 1]
-    sizes: Rows
+    cycles: Rows  # the rows of each, or 1 for none
+    taken: Rows  # in a batch
+    weights: Tensor
+    sizes: Tensor
 
 
 class Sampler:
@@ -75,19 +79,14 @@ class Sampler:
         """Rows are shuffled once. A round starts anywhere among them and strides on, by a step
         that brings none again before all have been used.
         """
-        deck = self._deck(splits)
-        taken, cycle = np.minimum(deck.sizes, batch), np.maximum(deck.sizes, 1)
-        start, stride = np.random.default_rng(seed).integers(1 << 31, size=2) | [0, 1]
-        stride = np.where(np.gcd(stride, cycle) == 1, stride, 1)
-        within = np.arange(max(taken.max(), 1))
-        turns = np.arange(steps)[:, None, None] * taken + within
-        weights = np.divide(within < taken, np.maximum(taken, 1), dtype=np.float32)
-        return Batches(
-            on_device(deck.rows[deck.starts + (start + turns * stride) % cycle], self._device),
-            on_device(weights, self._device),
-            on_device(deck.sizes[:, 0].astype(np.float32), self._device),
-            taken[:, 0].tolist(),
+        deck = self._deck(splits, batch)
+        start, stride, noise = np.random.default_rng(seed).integers(1 << 31, size=3).tolist()
+        strides = np.where(np.gcd(stride | 1, deck.cycles) == 1, stride | 1, 1)
+        turns = np.arange(steps)[:, None, None] * deck.taken + np.arange(deck.weights.shape[1])
+        rows = on_device(
+            deck.rows[deck.starts + (start + turns * strides) % deck.cycles], self._device
         )
+        return Batches(rows, deck.weights, deck.sizes, deck.taken[:, 0].tolist(), noise)
 
     def draw_secretly(self, splits: Sequence[Split]) -> Samples:
         """An empty sample is a row of padding, so that a faulty network fails whatever is drawn."""
@@ -109,7 +108,7 @@ class Sampler:
             chosen.append(rows)
         return chosen
 
-    def _shuffle(self, splits: tuple[Split, ...]) -> _Deck:
+    def _shuffle(self, splits: tuple[Split, ...], batch: int) -> _Deck:
         by_split = (self.end_to_end(self.members(split)) for split in splits)
         pools = [
             self._shuffled(rows, site)
@@ -117,8 +116,16 @@ class Sampler:
             for rows in own
         ]
         sizes = np.array([[len(pool)] for pool in pools])
-        padding = np.zeros(1, np.int64)  # for a last site that has no row in its split
-        return _Deck(np.concatenate([*pools, padding]), sizes.cumsum(axis=0) - sizes, sizes)
+        taken = np.minimum(sizes, batch)
+        weights = (np.arange(max(taken.max(), 1)) < taken) / np.maximum(taken, 1)
+        return _Deck(
+            np.concatenate([*pools, [0]]),  # a last site without a row in its split pads with this
+            sizes.cumsum(axis=0) - sizes,
+            np.maximum(sizes, 1),
+            taken,
+            on_device(weights.astype(np.float32), self._device),
+            on_device(sizes[:, 0].astype(np.float32), self._device),
+        )
 
     def _shuffled(self, rows: Rows, site: SiteRows) -> Rows:
         return np.random.default_rng([self._seed, len(site)]).permutation(rows)
