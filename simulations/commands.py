@@ -1,4 +1,4 @@
-"""Every task and command, by command line and by Python, on a small and a large input.
+"""Every task and command, by command line, by Python and in each engine, on two sizes of input.
 
     python simulations/commands.py [small large] [--effort 0.05] [--only WORD ...]
 
@@ -32,30 +32,30 @@ def jobs(home: Path, effort: str) -> Iterator[tuple[str, list]]:
     yield "--help", [*command, "--help"]
     yield "check", [*command, "check", table, "--target=y"]
     yield "plan", [*command, "plan", table, *study]
-    for task, data, flags in [
-        ("classify", table, ["--target=y"]),
-        ("regress", table, ["--target=x0"]),
-        ("private", table, ["--target=y", "--epsilon=3"]),
-        ("reconstruct", table, ["--task=reconstruct"]),
-        ("detect", table, ["--task=detect"]),
-        ("images", images, []),
-        ("ray", table, ["--target=y", "--engine=ray"]),
+    for task, data, options in [
+        ("classify", table, {"target": "y"}),
+        ("regress", table, {"target": "x0"}),
+        ("private", table, {"target": "y", "epsilon": 3}),
+        ("reconstruct", table, {"task": "reconstruct"}),
+        ("detect", table, {"task": "detect"}),
+        ("images", images, {}),
     ]:
-        out = home / task
-        yield f"simulate: {task}", [*command, "simulate", data, *flags, study[1], "--out", out]
-        if task not in ("private", "ray"):
-            yield f"predict: {task}", [*command, "predict", out, data, "--out", home / "p.csv"]
+        out, options = home / task, options | {"effort": effort}
+        given = [data, *(f"--{name}={value}" for name, value in options.items()), "--out"]
+        call = f"fednas.simulate({str(data)!r}, out='{out}-python', **{options})"
+        yield f"simulate: {task}", [*command, "simulate", *given, out]
+        yield f"Python simulate: {task}", ["-c", f"import fednas; {call}"]
+        yield f"on Ray: {task}", [*command, "simulate", *given, f"{out}-ray", "--engine=ray"]
+        yield f"rehearse: {task}", [*command, "rehearse", *given, f"{out}-real", "--sites=3"]
+        yield f"predict: {task}", [*command, "predict", out, data, "--out", home / "p.csv"]
+        call = f"fednas.load({str(out)!r}).predict({str(data)!r})"
+        yield f"Python predict: {task}", ["-c", f"import fednas; {call}"]
     yield "evaluate: classify", [*command, "evaluate", run, table]
     yield "report: classify", [*command, "report", run]
     yield "export: classify", [*command, "export", run, "--member=0", "--out", home / "0.onnx"]
     yield "compress: classify", [*command, "compress", run, "--tolerance=2"]
     pair = ["--strategies=nsga2,random", "--seeds=1", "--jobs=1"]
     yield "compare", [*command, "compare", table, *study, *pair, "--out", home / "compare"]
-    yield "rehearse", [*command, "rehearse", table, *study, "--sites=3", "--out", home / "real"]
-    start = f"import fednas, pandas; frame = pandas.read_csv({str(table)!r})"
-    search = f"fednas.simulate(frame, target='y', effort={effort}, out={str(home / 'frame')!r})"
-    yield "Python simulate", ["-c", f"{start}; {search}"]
-    yield "Python predict: classify", ["-c", f"{start}; fednas.load({str(run)!r}).predict(frame)"]
 
 
 def main() -> None:

@@ -23,8 +23,8 @@ CASES = {  # rows, columns, sites
     "thousand": (20_000, 20, 1000),
 }
 SITE_LINK, HUB_LINK = 100e6 / 8, 1e9 / 8  # bytes a second
-ROUND_TRIP, TRIPS = 0.05, 9  # a site makes nine calls to fetch a request and send its answer
-HANDLING = 0.1  # seconds that one SuperLink spends on a site's round: see deployed_round.py
+ROUND_TRIP, TRIPS = 0.05, 7  # a site makes seven calls to fetch a request and send its answer
+HANDLING = 0.09  # seconds that one SuperLink spends on a site's round: see deployed_round.py
 
 
 def run(scratch: Path, name: str, effort: str) -> dict:

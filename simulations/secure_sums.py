@@ -1,6 +1,6 @@
 """The time that secure sums add to a whole run over 10 sites.
 
-    python simulations/secure_sums.py DATA [adult] [--effort 0.3] [--repeats 2]
+    python simulations/secure_sums.py DATA [adult madelon] [--effort 1] [--repeats 2]
 
 The same run is made with and without masks, in turn, and the quickest of each kind counts.
 """
@@ -16,8 +16,8 @@ from timing import fednas
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("tables", nargs="*", default=["adult"])
-    parser.add_argument("--effort", default="0.3")
+    parser.add_argument("tables", nargs="*", default=["adult", "madelon"])
+    parser.add_argument("--effort", default="1")
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_intermixed_args()
     for name in options.tables:
