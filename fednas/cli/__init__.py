@@ -8,7 +8,9 @@ import platform
 import sys
 from typing import Annotated
 
+import click
 import typer
+from typer.core import TyperGroup
 
 from fednas.errors import FednasError, UsageError
 
@@ -17,7 +19,18 @@ _MODULES = (  # in the order of --help
     *("compare", "rehearse", "study", "site", "server"),
 )
 
+
+class _Overview(TyperGroup):
+    """Lists the commands as plain text: loading rich would add a third to `fednas --help`."""
+
+    def format_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        plain = click.HelpFormatter(width=100)
+        click.Group.format_help(self, ctx, plain)
+        click.echo(plain.getvalue(), nl=False)  # typer expects help to print itself
+
+
 app = typer.Typer(
+    cls=_Overview,
     help="Search for a small, accurate network on data that sites cannot pool.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import typer
 
 from fednas import cli
 from tests.support import mixed_table
@@ -29,6 +30,13 @@ def table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     mixed_table().to_csv("table.csv", index=False)
     return Path("table.csv")
+
+
+@pytest.mark.parametrize("arguments", [[], ["--help"]])
+def test_the_overview_gives_each_command_a_whole_line(fednas, arguments):
+    _, overview, _ = fednas(*arguments)
+    for name, command in typer.main.get_command(cli.load()).commands.items():
+        assert overview.count(f"  {name:10}{command.help.splitlines()[0]}\n") == 1
 
 
 def test_simulate_predict_and_evaluate(fednas, table):
