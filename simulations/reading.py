@@ -2,8 +2,9 @@
 
     python simulations/reading.py [--rows N]
 
-"read" goes from the file to typed columns. "load" also deals, splits and reviews the rows. Each is
-the better of two runs in a fresh process, after its imports. commands.py times whole commands.
+"read" goes from the file to typed columns. "load" also deals, splits and reviews the rows. The jobs
+take three turns, each in a fresh process after its imports, and the quickest of each counts.
+commands.py times whole commands.
 """
 
 import argparse
@@ -90,7 +91,8 @@ def main(rows: int) -> None:
             (f"{rows:,} x 50", long, JOBS),
             ("200 x 20,000", wide, [*JOBS][:3]),
         ):
-            results = {job: min(measure(job, file, run) for _ in range(2)) for job in jobs}
+            turns = [{job: measure(job, file, run) for job in jobs} for _ in range(3)]
+            results = {job: min(turn[job] for turn in turns) for job in jobs}
             for job, (seconds, peak) in results.items():
                 ratio = seconds / results["pandas"][0]
                 print(f"| {job}, {title} | {seconds:.1f} | {ratio:.1f} | {peak:.1f} |")

@@ -57,7 +57,9 @@ def read_rows(text: bytes, layout: Layout, label: str, schema: Schema) -> Table:
 
 
 def count_lines(text: bytes) -> int:
-    ends = text.count(b"\n")
+    # Quicker than `count`, and other threads run meanwhile.
+    parts = np.array_split(np.frombuffer(text, np.uint8), 1 + (len(text) >> 20))
+    ends = sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)
     return ends + text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else ends
 
 
