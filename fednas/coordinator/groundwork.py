@@ -22,9 +22,7 @@ from fednas.study import Study
 class Groundwork:
     space: Space
     plan: Plan
-    rounds: (
-        int  # that training is expected to take, where a time limit ends it before the plan does
-    )
+    rounds: int  # that training should take, as a time limit may end it before the plan does
     deadline: Deadline  # less the time that the test will need
 
 
