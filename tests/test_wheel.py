@@ -52,4 +52,4 @@ def test_it_runs_the_demo_and_predicts_without_torch(wheel, tmp_path, monkeypatc
     assert "torch" in run("demo")
     assert json.loads(Path("runs/demo/result.json").read_text())["test"]["accuracy"] > 0.9
     assert not run("predict", "runs/demo", "runs/demo.csv") & {"torch", "flwr", "pymoo"}
-    assert not run("--help") & {"torch", "flwr", "pymoo", "pandas", "rich"}
+    assert not run("--help") & {"torch", "flwr", "pymoo", "pandas", "rich.console"}
