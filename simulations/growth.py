@@ -24,7 +24,7 @@ CASES = {  # rows, columns, sites
 }
 SITE_LINK, HUB_LINK = 100e6 / 8, 1e9 / 8  # bytes a second
 ROUND_TRIP, TRIPS = 0.05, 7  # a site makes seven calls to fetch a request and send its answer
-HANDLING = 0.09  # seconds that one SuperLink spends on a site's round: see deployed_round.py
+HANDLING = 0.05  # seconds that one SuperLink spends on a site's round: see deployed_round.py
 
 
 def run(scratch: Path, name: str, effort: str) -> dict:
